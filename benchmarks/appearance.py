@@ -25,8 +25,8 @@ from glandfit.io.images import read_scan
 from glandfit.io.masks import read_mask
 from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import dice, score
-from glandfit.pipeline.best import mask_of
 from glandfit.pipeline.models import load_models
+from glandfit.pipeline.segment.methods import mask_of
 from glandfit.report import appearance as pictures_of
 
 OUT = BUILD / "appearance"

@@ -20,7 +20,7 @@ from pynetdicom import AE, evt
 import glandfit
 from glandfit.listener.examination import History, examine
 from glandfit.listener.spool import key_of
-from glandfit.pipeline.job import Job
+from glandfit.pipeline.segment.job import Job
 
 LOOPBACK = "127.0.0.1"
 STUDIES = ("ProstateX-0000", "ProstateX-0001", "Prostate3T-03-0001")

@@ -18,7 +18,7 @@ from glandfit.geometry.masks import cleaned
 from glandfit.measures.overlap import dice
 from glandfit.medial.bootstrap import bootstrap, converged, generic_model
 from glandfit.medial.targets import ImageTarget
-from glandfit.pipeline.shape import dice_of
+from glandfit.pipeline.shape.files import dice_of
 
 TEN_MODES = medial.Settings(modes=10, elongation=0, smooth=None, detailed=None)
 SAMPLES = 300

@@ -20,7 +20,7 @@ from glandfit.cohort.discovery import read_cohort
 from glandfit.io.tables import encode_table, read_table
 from glandfit.medial.objective import gauss_newton
 from glandfit.medial.targets import ImageTarget
-from glandfit.pipeline.shape import dice_of
+from glandfit.pipeline.shape.files import dice_of
 
 FIRST_FIT = """
 import sys, time, glandfit

@@ -19,8 +19,8 @@ from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import THIRDS, dice, score
 from glandfit.network import views
 from glandfit.network.prediction import GENEROSITY, Look, predict, survey
-from glandfit.pipeline.best import find_gland, mask_of
 from glandfit.pipeline.models import load_models
+from glandfit.pipeline.segment.methods import find_gland, mask_of
 
 DICOM = {"ProstateX-0000": None, "ProstateX-0001": "10", "Prostate3T-03-0001": None}
 

@@ -14,9 +14,9 @@ from verdict_impostors import impostors
 from glandfit import medial
 from glandfit.io.images import read_scan
 from glandfit.measures.overlap import dice
-from glandfit.pipeline.best import find_gland
 from glandfit.pipeline.models import load_models
-from glandfit.pipeline.verdict import judge
+from glandfit.pipeline.segment.judgement import judge
+from glandfit.pipeline.segment.methods import find_gland
 
 EVERY = 4
 """Impostors are made from one case in this many."""

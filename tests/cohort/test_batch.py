@@ -20,7 +20,7 @@ from glandfit.cohort.batch import folder_names
 from glandfit.cohort.batch_case import Task, run_case, withdraw
 from glandfit.cohort.discovery import UNFINISHED
 from glandfit.io.output import holds_whole_result
-from glandfit.pipeline.job import Job
+from glandfit.pipeline.segment.job import Job
 from glandfit.report.batch import batch_report
 
 MANIFEST = """case,image,PSA,series

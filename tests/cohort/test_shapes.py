@@ -10,7 +10,7 @@ from phantoms import saved
 import glandfit
 from glandfit.geometry import Volume
 from glandfit.io.tables import encode_table
-from glandfit.pipeline.shape import encode_shape_model
+from glandfit.pipeline.shape.files import encode_shape_model
 
 ODD_NAME = "../<b>odd</b>"
 

@@ -17,7 +17,7 @@ from glandfit.io.images import encode_image
 from glandfit.io.points import read_points
 from glandfit.medial import generic
 from glandfit.pipeline.models import SHIPPED
-from glandfit.pipeline.shape import encode_figure
+from glandfit.pipeline.shape.files import encode_figure
 
 READERS = {
     **dict.fromkeys(("a.nii", "a.nii.gz", "a.nrrd", "a.mha", "study.zip"), glandfit.read_scan),

@@ -21,7 +21,7 @@ from glandfit.listener.examination import ECHO_S, History, examine
 from glandfit.listener.peers import Destination, Tls
 from glandfit.listener.sender import DeliveryError, Sender
 from glandfit.listener.spool import Spool, key_of
-from glandfit.pipeline.job import Job
+from glandfit.pipeline.segment.job import Job
 
 TINY = noise(tilted_grid((3, 64, 64)))
 

@@ -196,7 +196,8 @@ def test_the_point_model_has_a_sound_correspondence_of_its_own():
 
 
 def test_the_fit_imports_nothing_heavy():
-    code = "import sys, glandfit.pipeline.shape; print({'scipy', 'matplotlib'} & set(sys.modules))"
+    code = "import sys, glandfit.pipeline.shape.files\n"
+    code += "print({'scipy', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -14,10 +14,10 @@ from glandfit.io.images import read_scan
 from glandfit.io.masks import read_mask
 from glandfit.measures.overlap import dice
 from glandfit.network.prediction import Look
-from glandfit.pipeline import doubts
-from glandfit.pipeline.best import find_gland
 from glandfit.pipeline.models import load_models
-from glandfit.pipeline.verdict import judge, judge_supplied
+from glandfit.pipeline.segment import checks
+from glandfit.pipeline.segment.judgement import judge, judge_supplied
+from glandfit.pipeline.segment.methods import find_gland
 
 MODELS = load_models()
 
@@ -132,9 +132,9 @@ def with_signs(prediction, change):
     ],
 )
 def test_each_sign_has_its_reason(found, change, fatal, words):
-    [doubt] = doubts.about_anatomy(with_signs(found.prediction, change))
+    [doubt] = checks.about_anatomy(with_signs(found.prediction, change))
     assert doubt.fatal == fatal
-    assert words in doubt.reason
+    assert words in doubt.text
 
 
 def test_a_hesitant_network_or_a_second_opinion_asks_for_review(pelvis, found):
@@ -173,8 +173,8 @@ def test_the_side_that_is_cut_off_is_named(order, offset, side):
         read_scan(reordered(each, *order)).volume
         for each in (noise(gland, None), gland.with_array(gland.array.astype("f4")))
     )
-    [doubt] = doubts.about_coverage(scan, mask.with_array(mask.array > 0))
-    assert f"scan's {side} edge" in doubt.reason
+    [doubt] = checks.about_coverage(scan, mask.with_array(mask.array > 0))
+    assert f"scan's {side} edge" in doubt.text
     if offset[2]:
         assert doubt.slices == ((0,) if side == "inferior" else (19,))
 
@@ -192,8 +192,8 @@ def test_a_supplied_contour_is_questioned_but_never_fails(pelvis):
 
 
 def test_coarse_voxels_ask_for_review():
-    reasons = doubts.about_resolution(ellipsoid(axial_grid(spacing=(7, 2, 2))))
-    assert [each.reason.split(" mm")[0][-3:] for each in reasons] == ["7.0", "2.0"]
+    reasons = checks.about_resolution(ellipsoid(axial_grid(spacing=(7, 2, 2))))
+    assert [each.text.split(" mm")[0][-3:] for each in reasons] == ["7.0", "2.0"]
 
 
 def test_a_real_scan_passes_and_its_adc_map_does_not(data):

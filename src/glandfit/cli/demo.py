@@ -19,7 +19,7 @@ def demo(output: Path, method: str | None, seed: int, as_json: bool) -> None:
 
     Writes what `segment` does, and the scan as scan.nii.gz.
     """
-    from glandfit.pipeline.demo import save_demo
+    from glandfit.pipeline.segment.demo import save_demo
 
     result = glandfit.demo(seed=seed, method=method)
     save_demo(result, output)

@@ -20,7 +20,7 @@ from glandfit.io.output import LEDGER, check_folder, save_folder
 from glandfit.io.tables import encode_table
 from glandfit.measures.margins import Margin
 from glandfit.parallel import Progress, silent
-from glandfit.pipeline.job import Job, sentence_for
+from glandfit.pipeline.segment.job import Job, sentence_for
 from glandfit.report.batch import VERDICTS, batch_report
 
 _NAME_BYTES = 120

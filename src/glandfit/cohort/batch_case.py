@@ -10,8 +10,8 @@ from typing import Any
 from glandfit.cohort.discovery import UNFINISHED
 from glandfit.errors import InputError
 from glandfit.io.output import check_folder, encode_json, holds_whole_result, save_folder
-from glandfit.pipeline.job import Job
-from glandfit.pipeline.result import Result
+from glandfit.pipeline.segment.job import Job
+from glandfit.pipeline.segment.result import Result
 from glandfit.report.pictures import thumbnail
 
 KIND = "batch"

@@ -20,7 +20,7 @@ from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import dice, score
 from glandfit.parallel import Progress, silent
 from glandfit.pipeline.models import Models, load_models
-from glandfit.pipeline.segment import segment
+from glandfit.pipeline.segment.run import segment
 from glandfit.pipeline.train import MIN_CASES, Recipe, train_models
 from glandfit.version import __version__
 

@@ -120,6 +120,15 @@ class Grid:
             np.abs(self.corners - other.corners).max() <= tolerance_mm
         )
 
+    def shares_voxels_with(self, other: Grid) -> bool:
+        """Whether both are boxes cut from one lattice, in any order of axes."""
+        steps = np.linalg.solve(other.steps, self.steps)
+        corners = other.to_indices(self.corners)
+        is_unit = np.allclose(np.abs(steps.round()).sum(0), 1) and np.allclose(
+            steps, steps.round(), atol=1e-3
+        )
+        return is_unit and bool(np.abs(corners - corners.round()).max() < 0.02)
+
     def axial_order(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The transposition, and then the axes to flip, that come nearest to `PATIENT_AXES`."""
         cosines = PATIENT_AXES.T @ self.directions

@@ -10,7 +10,7 @@ from glandfit.io.dicom.datasets import parsing, read_dataset
 from glandfit.io.dicom.files import File
 from glandfit.listener.completeness import Evidence
 from glandfit.listener.spool import State, Version, key_of
-from glandfit.pipeline.job import Job
+from glandfit.pipeline.segment.job import Job
 
 ECHO_S = 600.0
 """A series that comes again this soon after its structure set went out is an archive's routing

@@ -18,7 +18,7 @@ from glandfit.listener.spool import Spool
 from glandfit.listener.studies import Studies, Timing, Turn, log
 from glandfit.measures.margins import Margin
 from glandfit.parallel import cores
-from glandfit.pipeline.job import Job, sentence_for
+from glandfit.pipeline.segment.job import Job, sentence_for
 from glandfit.processes import Processes
 
 

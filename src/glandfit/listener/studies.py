@@ -12,7 +12,7 @@ from glandfit.errors import InputError
 from glandfit.io.output import save_folder
 from glandfit.listener.examination import History, Outcome
 from glandfit.listener.spool import Spool, State, Status, key_of
-from glandfit.pipeline.result import KIND
+from glandfit.pipeline.segment.result import KIND
 
 HEAD_START_S = 3.0
 """Segmenting begins this long before the quiet period ends, and is discarded if an image comes."""

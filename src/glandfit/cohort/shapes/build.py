@@ -30,9 +30,9 @@ from glandfit.medial import Fit, Lattice, Settings, ShapeModel
 from glandfit.medial.bootstrap import bootstrap, calibrated, converged, fit_all, generic_model
 from glandfit.medial.spaces import SPACES, SpaceName
 from glandfit.parallel import Progress, silent
-from glandfit.pipeline.shape import MODEL_FILE, encode_fit, encode_shape_model
-from glandfit.pipeline.shape_fit import lattice_of
-from glandfit.pipeline.shape_model import score_columns, summary_of
+from glandfit.pipeline.shape.files import MODEL_FILE, encode_fit, encode_shape_model
+from glandfit.pipeline.shape.fit import lattice_of
+from glandfit.pipeline.shape.show import score_columns, summary_of
 
 KIND = "shape build"
 CHECKPOINT = "unfinished.bootstrap"

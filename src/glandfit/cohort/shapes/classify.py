@@ -24,7 +24,7 @@ from glandfit.medial import Lattice, ShapeModel, surface_of
 from glandfit.medial.bootstrap import generic_model
 from glandfit.medial.groups import SIGNIFICANCE, GroupAnalysis, analyse_groups
 from glandfit.parallel import Progress, silent
-from glandfit.pipeline.shape import load_shape_model
+from glandfit.pipeline.shape.files import load_shape_model
 from glandfit.version import __version__
 
 FORMAT_VERSION = 1

@@ -21,7 +21,7 @@ from glandfit.medial.comparison import MedialStatistics, PointStatistics, Qualit
 from glandfit.medial.pointmodel import corresponding_points
 from glandfit.medial.spaces import SpaceName
 from glandfit.parallel import Progress, silent
-from glandfit.pipeline.shape_fit import lattice_of
+from glandfit.pipeline.shape.fit import lattice_of
 from glandfit.version import __version__
 
 FORMAT_VERSION = 1

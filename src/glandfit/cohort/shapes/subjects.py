@@ -19,8 +19,8 @@ from glandfit.medial.bootstrap import Map
 from glandfit.medial.model import MIN_CASES
 from glandfit.medial.targets import ImageTarget
 from glandfit.parallel import Progress
-from glandfit.pipeline.shape import dice_of
-from glandfit.pipeline.shape_fit import mask_doubts, solid_mask
+from glandfit.pipeline.shape.files import dice_of
+from glandfit.pipeline.shape.fit import mask_doubts, solid_mask
 
 MAX_CASES = 5000
 

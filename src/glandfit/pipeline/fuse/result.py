@@ -26,7 +26,7 @@ from glandfit.pipeline.fuse.carrying import Carried, Route, carry, encode_contou
 from glandfit.pipeline.fuse.frames import place
 from glandfit.pipeline.fuse.landmarks import Landmarks
 from glandfit.pipeline.fuse.sides import Side
-from glandfit.pipeline.result import Result
+from glandfit.pipeline.segment.result import Result
 from glandfit.version import __version__
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from glandfit.io.images import ImageSource, Scan
     from glandfit.pipeline.fuse.landmarks import PairSource
     from glandfit.pipeline.fuse.sides import GlandSource
-    from glandfit.pipeline.result import Result
+    from glandfit.pipeline.segment.result import Result
 
 
 def fuse(

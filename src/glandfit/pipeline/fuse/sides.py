@@ -18,7 +18,7 @@ from glandfit.io.files import IMAGE_SUFFIXES, MESH_SUFFIXES, existing, suffix_of
 from glandfit.io.images import Scan, is_path, name_of, read_image, read_scan
 from glandfit.io.masks import holds_voxels, read_mask
 from glandfit.io.points import POINT_SUFFIXES, read_points
-from glandfit.pipeline.result import Result
+from glandfit.pipeline.segment.result import Result
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -73,7 +73,7 @@ def segmented(source: object, series: str | int | None, structure: str | None) -
     if isinstance(source, Result):
         return source
     if isinstance(source, Scan) or (structure is None and holds_scan(source)):
-        from glandfit.pipeline.segment import segment
+        from glandfit.pipeline.segment.run import segment
 
         return segment(source, series=series)
     return None

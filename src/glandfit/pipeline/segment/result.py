@@ -69,7 +69,7 @@ class Result:
         files = {"result.json": encode_json(self.to_json()), "report.html": self._report().encode()}
         if self.mask is None or self.surface is None or self.medial is None:
             return files
-        from glandfit.pipeline.shape import encode_fit
+        from glandfit.pipeline.shape.files import encode_fit
 
         files["mask.nii.gz"] = encode_image(self.mask)
         files["surface.stl"] = encode_surface(self.surface)
@@ -104,7 +104,7 @@ class Result:
         }
 
     def _report(self) -> str:
-        from glandfit.pipeline.shape import shown_fit
+        from glandfit.pipeline.shape.files import shown_fit
         from glandfit.report.segmentation import Gland, segmentation_report
 
         gland, series = None, self.scan.dicom

@@ -24,7 +24,7 @@ from glandfit.io.points import POINT_SUFFIXES, read_points
 from glandfit.medial import Figure, Fit, Lattice, ShapeModel
 from glandfit.medial.bootstrap import generic_model
 from glandfit.medial.targets import ImageTarget, PointTarget, Target
-from glandfit.pipeline.shape import (
+from glandfit.pipeline.shape.files import (
     described,
     dice_of,
     encode_fit,

@@ -12,11 +12,11 @@ from glandfit.geometry.smoothing import smooth_surface
 from glandfit.io.files import PathLike
 from glandfit.measures.gland import check_psa, measure
 from glandfit.measures.margins import Margin, expanded, parse_margins
-from glandfit.pipeline.best import find_gland
 from glandfit.pipeline.inputs import axial_scan, mask_of
 from glandfit.pipeline.models import Models, load_models
-from glandfit.pipeline.result import Result
-from glandfit.pipeline.verdict import judge, judge_supplied
+from glandfit.pipeline.segment.judgement import judge, judge_supplied
+from glandfit.pipeline.segment.methods import find_gland
+from glandfit.pipeline.segment.result import Result
 from glandfit.version import __version__
 
 if TYPE_CHECKING:

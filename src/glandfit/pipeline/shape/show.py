@@ -18,7 +18,7 @@ from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
 from glandfit.medial import Figure, ShapeModel, legality_of, surface_of
 from glandfit.medial.model import LIMIT
-from glandfit.pipeline.shape import encode_figure, load_shape_model
+from glandfit.pipeline.shape.files import encode_figure, load_shape_model
 from glandfit.version import __version__
 
 FORMAT_VERSION = 1

@@ -6,8 +6,8 @@ from glandfit.appearance import synthesise
 from glandfit.io.images import encode_image
 from glandfit.io.output import check_file, save_file
 from glandfit.pipeline.models import load_models
-from glandfit.pipeline.result import Result
-from glandfit.pipeline.segment import segment
+from glandfit.pipeline.segment.result import Result
+from glandfit.pipeline.segment.run import segment
 
 
 def demo(*, seed: int = 0, method: str | None = None) -> Result:

@@ -16,8 +16,8 @@ from glandfit.io.images import Scan
 from glandfit.measures.margins import Margin
 from glandfit.pipeline.inputs import axial_scan
 from glandfit.pipeline.models import Method, Models, load_models
-from glandfit.pipeline.result import Result
-from glandfit.pipeline.segment import check_options, segment
+from glandfit.pipeline.segment.result import Result
+from glandfit.pipeline.segment.run import check_options, segment
 from glandfit.processes import WorkerDiedError
 from glandfit.version import __version__
 
