@@ -16,12 +16,10 @@ from glandfit.medial.model import ShapeModel, nearest_legal
 from glandfit.medial.objective import Objective, Optimiser, gauss_newton
 from glandfit.medial.settings import DETAILED, AtomWeights, Settings
 from glandfit.medial.stages import POSE, AtomStage, FiguralStage
-from glandfit.medial.targets import PointTarget, Target, as_target
+from glandfit.medial.targets import Target, as_target
 from glandfit.medial.vectors import length, matrix_root
 from glandfit.statistics.procrustes import Similarity, procrustes
 
-_SPARSE = 3000
-"""With this many points the atom stage is twice as cautious as with an image."""
 _WIDE, _NARROW = 0.3, 0.14
 """The widths of the figural stage's kernel before and with the modes, in sizes."""
 
@@ -92,8 +90,8 @@ def fit(
         ).figure
 
     def atom_stage(figure: Figure, weights: AtomWeights, legal: Figure) -> Figure:
-        if isinstance(target, PointTarget):
-            weights = _for_points(weights, len(target.points))
+        if target.caution > 1:
+            weights = _cautious(weights, target.caution)
         stage = AtomStage(figure, weights, anchors)
         parameters = np.zeros(stage.count)
         for strictness in (1, 10):
@@ -129,9 +127,8 @@ def _stretched(usual: Figure, fitted: Figure) -> Array:
     return (usual.ends - source) @ np.linalg.solve(before, after) + centre
 
 
-def _for_points(weights: AtomWeights, count: int) -> AtomWeights:
+def _cautious(weights: AtomWeights, caution: float) -> AtomWeights:
     """Points leave much of the boundary free, and there nothing may pull it from where it is."""
-    caution = 1 + _SPARSE / count
     return replace(
         weights,
         typicality=weights.typicality * caution,
