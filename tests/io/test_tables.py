@@ -3,13 +3,14 @@ import io
 import json
 
 import numpy as np
+import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glandfit.errors import InputError
-from glandfit.io.points import read_points
-from glandfit.io.tables import encode_table
+from glandfit.io.points import encode_points, read_points
+from glandfit.io.tables import encode_table, read_number, read_table
 
 POSITIONS = np.array([[1.5, -2, 30], [4, 5.25, -6]])
 
@@ -77,3 +78,137 @@ def test_a_row_of_totals_is_not_a_point(tmp_path):
     (tmp_path / "p.csv").write_text("name,x,y,z\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n")
     with pytest.raises(InputError, match="line 4: 'Total' looks like a summary"):
         read_points(tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("name", ["Série A", "São João", "Ærø", "O\u2019Brien ±", "µ", "ñ"])
+def test_text_in_each_encoding_that_excel_saves(tmp_path, encoding, name):
+    (tmp_path / "t.txt").write_bytes(f"case\timage\r\n{name}\ta.nii\r\n".encode(encoding))
+    assert read_table(tmp_path / "t.txt", ["image"]).rows == [{"case": name, "image": "a.nii"}]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
+    rows = [["Targets"], [], [None, "Name", "X", "Y", "Z"], [None, 7, 1.5, -2, 30]]
+    points = read_points(workbook(tmp_path / "p.xlsx", notes=[["Ask"]], targets=rows))
+    assert (points.positions.tolist(), points.labels) == ([[1.5, -2, 30]], ["7"])
+    assert points.suffix == ".csv"
+    with pytest.raises(InputError, match="2 sheets: old, new"):
+        read_points(workbook(tmp_path / "p.xlsx", old=rows, new=rows))
+    with pytest.raises(InputError, match="not a workbook"):
+        points_of(tmp_path, "x,y,z\n1,2,3", "p.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("PSA (ng/ml)", "6,2"),
+        ("PSA [µg/L]", "6.2"),
+        ("psa_ng_per_ml", "6.2"),
+        ("PSA, ng/mL", "6.2"),
+        ("PSA in ng/dl", "620"),
+        ("PSA", "6.2 ng/mL"),
+    ],
+)
+def test_a_unit_in_a_heading_or_a_cell(tmp_path, heading, cell):
+    (tmp_path / "t.csv").write_text(f"{heading};PSA (free)\n{cell};1", encoding="utf-8")
+    assert read_table(tmp_path / "t.csv", ["psa"]).number(0, "psa", "ng/ml") == pytest.approx(6.2)
+
+
+def test_a_unit_that_cannot_be_converted_is_refused(tmp_path):
+    with pytest.raises(InputError, match="is in nmol/l"):
+        read_number("1", "PSA (nmol/L)", "ng/ml")
+    with pytest.raises(InputError, match="is in px"):
+        points_of(tmp_path, "x (px),y (px),z (px)\n1,2,3")
+
+
+FCSV = (
+    "# Markups fiducial file version = 4.10\n# CoordinateSystem = {}\n"
+    "# columns = id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID\n"
+    "F_0,{},0,0,0,1,1,1,0,T1,,{}\n"
+)
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.fcsv"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        FCSV.format("RAS", "-12,-9,-4", ""),
+        FCSV.format("0", "-12,-9,-4", "volume"),
+        FCSV.format("1", "12,9,-4", ""),
+        FCSV.format("LPS", "12,9,-4", "volume,2,0"),
+        FCSV.format("RAS,,,", "-12,-9,-4", "").replace(",", ";"),
+        "label,r,a,s,defined,selected,visible,locked,description\nT1,-12,-9,-4,1,1,1,0,",
+        "label\tl\tp\ts\nT1\t12\t9\t-4",
+        "label,R (cm),A (cm),S (cm)\nT1,-1.2,-0.9,-0.4",
+        "label,x,y,z,Coordinate system\nT1,-12,-9,-4,ras",
+    ],
+)
+def test_points_are_read_and_written_back_in_the_axes_that_they_declare(tmp_path, text, name):
+    points = points_of(tmp_path, text, name)
+    assert (points.positions, points.labels) == (pytest.approx(np.array([[12, 9, -4]])), ["T1"])
+    moved = points_of(tmp_path, points.encode(points.positions + 90).decode(), name)
+    assert moved.positions == pytest.approx(np.array([[102, 99, 86]]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FCSV.format("IJK", "1,2,3", ""),
+        FCSV.format("", "1,2,3", "").replace("# CoordinateSystem = \n", ""),
+        "Targets in RAS\nx,y,z\n1,2,3",
+    ],
+)
+def test_unclear_axes_are_asked_for(tmp_path, text):
+    with pytest.raises(InputError, match="CoordinateSystem = RAS"):
+        points_of(tmp_path, text)
+
+
+def markups(*points):
+    return json.dumps({"markups": [{"controlPoints": points}]})
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("label,l,p,s,defined\nApex,,,,0\nT1,1,2,3,1", "p.csv"),
+        (FCSV.format("LPS", "1,2,3", ",2,0") + "2,0,0,0,0,0,0,1,1,1,0,Apex,,,3,0", "p.fcsv"),
+        (
+            markups(
+                {"label": "Apex", "position": "", "positionStatus": "missing"},
+                {"label": "T1", "position": [1, 2, 3]},
+            ),
+            "p.mrk.json",
+        ),
+    ],
+)
+def test_a_point_that_is_not_placed_is_named(tmp_path, text, name):
+    points = points_of(tmp_path, text, name)
+    for each in (points, points_of(tmp_path, points.encode(points.positions).decode(), name)):
+        assert (each.positions.tolist(), each.labels) == ([[1, 2, 3]], ["T1"])
+        assert "not placed: Apex" in each.notes[0]
+
+
+@pytest.mark.parametrize("fields", [{}, {"position": [1, 2]}, {"position": [1, None, 3]}])
+def test_a_point_without_a_whole_position_is_refused_by_name(tmp_path, fields):
+    text = markups({"position": [1, 2, 3]}, {"label": "Apex", **fields})
+    with pytest.raises(InputError, match="point Apex has no position"):
+        points_of(tmp_path, text, "p.mrk.json")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".fcsv", ".mrk.json"])
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.lists(st.text('aé=+,;"#山±≥ 1', max_size=6).map(str.strip), min_size=2, max_size=2))
+def test_written_points_keep_their_places_and_names(tmp_path_factory, suffix, labels):
+    text = encode_points(POSITIONS, labels, suffix).decode()
+    points = points_of(tmp_path_factory.mktemp("points"), text, f"p{suffix}")
+    assert (points.positions, points.labels) == (pytest.approx(POSITIONS), labels)
