@@ -85,7 +85,7 @@ def test_what_is_not_polydata_is_refused_with_its_cause(tmp_path):
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
 def test_damage_is_refused_or_harmless(tmp_path, path):
     data, rng, broken = path.read_bytes(), np.random.default_rng(0), tmp_path / path.name
-    broken.write_bytes(data[: len(data) // 5])
+    broken.write_bytes(data[: data.upper().index(b"POINTS") + 60])
     with pytest.raises(InputError):
         read_polydata(broken)
     for at in rng.integers(len(data), size=60):

@@ -5,6 +5,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -15,7 +16,7 @@ from glandfit.io.limits import MAX_MESH_BYTES
 from glandfit.io.vtk.polydata import Polydata, UnsupportedError, in_rows
 
 _BLOCKS = ("Verts", "Lines", "Polys", "Strips")
-_DECOMPRESSORS = {
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "vtkZLibDataCompressor": zlib.decompressobj,
     "vtkLZMADataCompressor": lzma.LZMADecompressor,
 }
@@ -32,13 +33,14 @@ class _Document:
             data = data[: found.end(1)] + b"</AppendedData></VTKFile>"
         self.root = ElementTree.fromstring(data)
         self.raw = self.root.find("AppendedData[@encoding='raw']") is not None
-        self.order = ">" if self.root.get("byte_order") == "BigEndian" else "<"
+        self.big_endian = self.root.get("byte_order") == "BigEndian"
         self.header = self.dtype(self.root.get("header_type", "UInt32"))
         self.compressor = self.root.get("compressor")
         self.left = MAX_MESH_BYTES
 
     def dtype(self, name: str) -> np.dtype:
-        return np.dtype("u1" if name == "String" else name.lower()).newbyteorder(self.order)
+        dtype = np.dtype("u1" if name == "String" else name.lower())
+        return dtype.newbyteorder(">" if self.big_endian else "<")
 
     def array(self, element: Element) -> Array:
         dtype = self.dtype(element.attrib["type"])
@@ -74,7 +76,7 @@ class _Document:
         blocks = []
         for size in numbers(numbers(3)[0]):
             decompressor = _DECOMPRESSORS[self.compressor]()
-            blocks.append(decompressor.decompress(take(size), self.left))  # type: ignore[attr-defined]
+            blocks.append(decompressor.decompress(take(size), self.left))
             self.left -= len(blocks[-1])
             if self.left <= 0:
                 raise UnsupportedError(f"unpacks to over {MAX_MESH_BYTES >> 20} MB. Decimate it.")
