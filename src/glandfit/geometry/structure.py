@@ -49,6 +49,7 @@ class Structure:
         tags: What else 3D Slicer stored with it, such as `ID` and `Tags`.
         slab_mm: The thickness that each plane of `contours` stands for, if its file tells.
         exclusive: Whether overlapping `contours` cancel each other.
+        frame_of_reference: Its DICOM frame of reference, or empty.
 
     Example:
         >>> grid = Grid.around((0, 0, 0), 10, 2.0)
@@ -74,6 +75,7 @@ class Structure:
     tags: Mapping[str, str] = field(default_factory=dict)
     slab_mm: float | None = None
     exclusive: bool = False
+    frame_of_reference: str = ""
 
     def __repr__(self) -> str:
         forms = ("mask", "contours", "surface", "points", "lines")
@@ -82,8 +84,9 @@ class Structure:
 
     @property
     def kind(self) -> Kind | None:
-        """What its name or code says that it is, or None."""
-        return anatomy.kind_of(self.name, self.code)
+        """What its name, its code or its role as a target says that it is, or None."""
+        by_role = (kind for kind in anatomy.TARGETS if kind.name == self.role)
+        return anatomy.kind_of(self.name, self.code) or next(by_role, None)
 
     @cached_property
     def is_solid(self) -> bool:
@@ -213,7 +216,7 @@ class Structure:
                 )
             cause = "is empty" if self.is_empty else "has only points or open lines"
             raise InputError(f"{self.name!r} {cause}. Choose another with --structure.")
-        slab = planes.spacing if len(planes.heights) > 2 else self.slab_mm
+        slab = self.slab_mm or (planes.spacing if len(planes.heights) > 2 else None)
         if slab is None and grid is not None:
             slab = float(np.abs(planes.normal @ grid.steps).max())
         if (slab := slab or planes.spacing) is None:
@@ -233,12 +236,14 @@ class Structures:
     Attributes:
         members: The structures, in their file's order.
         source: What messages call the file.
-        format: `labels`, `seg.nrrd`, `rtstruct`, `seg`, `mesh` or `points`.
+        format: `labels`, `seg.nrrd`, `rtstruct`, `seg`, `mesh` or `points`; or
+            `probabilities` for an image that was cut at half its height.
         grid: The file's whole grid, if it holds voxels.
         frame_of_reference: Its DICOM frame of reference, or empty.
         series_uid: Of the DICOM images that it was drawn on, or empty.
         notes: Sentences on whatever was rounded, thresholded or not understood in reading it.
-        header: What its writer needs to write it again: a DICOM dataset, or a table of points.
+        header: What its writer needs to write it again: a DICOM dataset, a table of points,
+            or the `Volume` of an image's stored values.
 
     Example:
         >>> found = Structures((Structure("Apex", points=np.zeros((1, 3))),))
@@ -354,6 +359,9 @@ class Structures:
     def _union(self, parts: list[Structure]) -> Structure:
         if len(parts) == 1:
             return parts[0]
+        if len({part.frame_of_reference for part in parts}) > 1:
+            raise InputError(f"{self.source} has these in different frames of reference. Choose one.")
+        parts = [part for part in parts if not part.is_empty] or parts[:1]
         grid = self.grid or _common_grid(parts)
         array = np.zeros(grid.shape, bool)
         for part in parts:

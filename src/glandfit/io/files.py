@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import TypeGuard
 
 from glandfit.errors import InputError
 
@@ -9,7 +10,17 @@ PathLike = str | os.PathLike[str]
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
-MESH_SUFFIXES = (".stl", ".ply", ".obj")
+MESH_SUFFIXES = (".stl", ".ply", ".obj", ".vtk", ".vtp")
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    """Whether an input is a path, as against an object in memory."""
+    return isinstance(source, str | os.PathLike)
+
+
+def name_of(source: object, role: str) -> str:
+    """What to call an input at the start of a message."""
+    return str(source) if is_path(source) else f"The {role}"
 
 
 def suffix_of(path: PathLike) -> str:
@@ -22,8 +33,9 @@ def suffix_of(path: PathLike) -> str:
 def stem_of(path: PathLike) -> str:
     """The name without the extension of a format that glandfit reads."""
     name, suffix = Path(path).name, suffix_of(path)
-    known = suffix in (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".dcm", ".zip")
-    return name[: -len(suffix)] if known else name
+    known = suffix in (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".dcm", ".zip", ".mrk.json", ".fcsv", ".csv")
+    stem = name[: -len(suffix)] if known else name
+    return stem[:-4] if suffix == ".dcm" and stem.lower().endswith(".seg") else stem
 
 
 def existing(source: PathLike, *, most_bytes: int | None = None) -> Path:

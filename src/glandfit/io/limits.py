@@ -8,6 +8,7 @@ from glandfit.errors import InputError
 MAX_SIDE = 4096
 MAX_VOXELS = 1 << 29
 """Four times a scan of 1024 x 1024 x 128."""
+MAX_STRUCTURES = 1000
 MAX_TABLE_BYTES = 100 << 20
 MAX_MESH_BYTES = 500 << 20
 

@@ -4,14 +4,16 @@ import hashlib
 import io
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydicom import DataElement, Dataset, FileMetaDataset, uid
 from pydicom.charset import convert_encodings
 
+from glandfit.anatomy import Code
 from glandfit.errors import InputError
-from glandfit.geometry import Volume
+from glandfit.geometry import Structure, Volume
+from glandfit.io.dicom.concepts import NAME_BYTES
 from glandfit.io.dicom.datasets import items, number, parsing, text
 from glandfit.io.dicom.study import Image, Series
 from glandfit.version import __version__
@@ -92,6 +94,47 @@ def derived_dataset(
     if character_set:
         dataset.SpecificCharacterSet = character_set
     return dataset
+
+
+def dataset_for(
+    source: Dataset,
+    sop_class: str,
+    modality: str,
+    label: str,
+    description: str,
+    structures: Sequence[Structure],
+) -> Dataset:
+    """`derived_dataset` for these structures. A set that a person drew has a number of its own."""
+    if not structures:
+        raise InputError("There is no structure to export.")
+    codes = [code for each in structures for code in (each.code, each.category) if code]
+    texts = [description, *(each.name for each in structures), *("".join(each) for each in codes)]
+    texts += [each.tags.get("algorithm", "") for each in structures]
+    dataset = derived_dataset(source, sop_class, modality, label, texts)
+    dataset.SeriesNumber += 500 * (structures[0].origin != "automatic")
+    return dataset
+
+
+def names_of(structures: Sequence[Structure]) -> list[str]:
+    """The names that DICOM can hold, and that a planning system can tell apart."""
+    return distinct_names((each.name for each in structures), NAME_BYTES)
+
+
+def coded(code: Code) -> list[Dataset]:
+    """A code sequence."""
+    value = {"LongCodeValue" if len(code.value) > 16 else "CodeValue": line(code.value, 64)}
+    scheme, meaning = line(code.scheme, 16) or "99UNKNOWN", line(code.meaning or code.value, 64)
+    return [item(**value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)]
+
+
+def code_string(words: str) -> str:
+    """Text as a CS value."""
+    return re.sub(r"[^A-Z0-9 _]", "_", words.upper())[:16]
+
+
+def paragraph(words: str) -> str:
+    """Text as an ST value, which may hold a backslash."""
+    return "\\".join(line(f"|{part}|", 1024)[1:-1] for part in words.split("\\"))[:256]
 
 
 def source_time(source: Dataset) -> tuple[str, str]:
