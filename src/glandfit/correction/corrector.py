@@ -8,7 +8,7 @@ import numpy as np
 
 from glandfit.correction import constraints, process
 from glandfit.correction.constraints import Constraints
-from glandfit.correction.edits import BoundaryPoint, DrawnSlice, Edit, End, standing
+from glandfit.correction.edits import BoundaryPoint, DrawnSlice, Edit, End, Stroke, standing
 from glandfit.correction.field import DistanceField
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Volume
@@ -38,9 +38,11 @@ class Corrector:
                 if not any(each.holds(e.point, grid) for e in later):
                     drawn.append(each)
         guides = [each for end in ends for each in self._guides(end)]
-        self._cover(points, [*drawn, *guides])
+        lines = [each.sampled(grid, 3.0) for each in kept if isinstance(each, Stroke)]
+        self._cover(np.concatenate([points, *lines]), [*drawn, *guides])
         field = self._field
         parts = [constraints.of_slice(each, grid, field) for each in (*drawn, *guides)]
+        parts += [Constraints(each, np.zeros(len(each))) for each in lines]
         if len(points):
             parts.append(constraints.of_points(points, field))
         array = self.mask.array.astype(bool)

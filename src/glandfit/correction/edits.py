@@ -55,6 +55,25 @@ class BoundaryPoint:
 
 
 @dataclass(frozen=True, eq=False)
+class Stroke:
+    """A line that lies in the boundary, such as part of an outline or one in an oblique plane.
+
+    Attributes:
+        points: (n, 3) vertices in LPS millimetres. What lies outside the scan is passed over.
+    """
+
+    points: ArrayLike
+
+    def sampled(self, grid: Grid, step_mm: float) -> Array:
+        """(n, 3) points within the grid, evenly spaced along the line."""
+        points = np.reshape(self.points, (-1, 3))
+        along = np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1).cumsum()
+        at = np.linspace(0, along[-1], round(along[-1] / step_mm) + 1)
+        even = np.stack([np.interp(at, along, each) for each in points.T], 1)
+        return even[grid.contains(even)]
+
+
+@dataclass(frozen=True, eq=False)
 class End:
     """The last axial slice that the structure is in: it is shortened or lengthened to there.
 
@@ -73,7 +92,7 @@ class End:
         return order[0], round(grid.to_indices(self.point)[order[0]]), outward
 
 
-Edit: TypeAlias = DrawnSlice | BoundaryPoint | End
+Edit: TypeAlias = DrawnSlice | BoundaryPoint | Stroke | End
 
 
 def standing(edits: Sequence[Edit], grid: Grid) -> list[Edit]:
@@ -96,6 +115,9 @@ def _check(edit: Edit, grid: Grid) -> None:
         shape = tuple(np.delete(grid.shape, edit.axis).tolist())
         if np.shape(edit.region) != shape:
             raise InputError(f"A drawn slice is {np.shape(edit.region)}, and the scan's {shape}.")
+    elif isinstance(edit, Stroke):
+        if not np.isfinite(edit.points).all() or not grid.contains(edit.points).any():
+            raise InputError("A line is outside the scan. Points are in LPS millimetres.")
     elif isinstance(edit, End) and edit.side not in ("apex", "base"):
         raise InputError(f"An end is the apex or the base, not {edit.side!r}.")
     elif np.shape(edit.point) != (3,) or not grid.contains(edit.point):
@@ -107,6 +129,8 @@ def _overrules(later: Edit, earlier: Edit, grid: Grid) -> bool:
     match later, earlier:
         case End(), End() if later.side == earlier.side:
             return True
+        case (Stroke(), _) | (_, Stroke()):
+            return False
         case End(), DrawnSlice() if _rules_out(later, earlier, grid):
             return _spans(earlier, later, grid)
         case End(), _:
