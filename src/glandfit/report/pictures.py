@@ -1,4 +1,4 @@
-"""From a slice of a scan to a JPEG, and from a slice of a mask to its outline."""
+"""From a scan to JPEG pictures: all its slices for the viewer, or one as a thumbnail."""
 
 from __future__ import annotations
 
@@ -7,12 +7,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from glandfit.geometry import Array, Volume
+from glandfit.geometry import Array, Grid, Volume
 from glandfit.report.page import COLOURS, data_uri
 
 _QUALITY = 85
 _SAMPLES = 30_000
 _BRIGHT_GREY = 0.52
+_MOST_VOXELS = 6_000_000
+_MOST_SLICES = 160
+_BLOCK = 8
+"""JPEG's. Tiles of whole blocks don't bleed into each other."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,32 @@ def jpeg(picture: Array) -> str:
     """8-bit greys or BGR colours as a `data:` address."""
     _, encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])
     return data_uri(encoded.tobytes(), "image/jpeg")
+
+
+def mosaic(scan: Volume, max_bytes: int) -> tuple[str, Grid, tuple[int, int]]:
+    """A scan's slices side by side in one JPEG, at full resolution if that fits in `max_bytes`.
+
+    Returns:
+        The picture as a `data:` address, the grid of its voxels, and the width and height of the
+        tile that each slice lies in.
+    """
+    window, step = Window.of(scan.array), -(-scan.grid.shape[0] // _MOST_SLICES)
+    slices = scan.array[::step]
+    kept = Grid(slices.shape, scan.grid.origin, scan.grid.steps * (step, 1, 1))
+    across = int(np.ceil(np.sqrt(len(slices))))
+    scale = min(1.0, float(np.sqrt(_MOST_VOXELS / slices.size)))
+    while True:
+        rows, columns = (max(1, round(scale * size)) for size in slices.shape[1:])
+        greys = np.stack([window.greys(each, (columns, rows)) for each in slices])
+        spare = [(0, -size % whole) for size, whole in zip(greys.shape, (across, _BLOCK, _BLOCK), strict=True)]
+        tiles = np.pad(greys, spare, mode="edge")
+        _, height, width = tiles.shape
+        sheet = tiles.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
+        picture = jpeg(sheet)
+        if len(picture) <= max_bytes or max(rows, columns) <= _BLOCK:
+            spacing = kept.extent_mm / greys.shape
+            return picture, Grid.around(kept.centre, greys.shape, spacing, kept.directions), (width, height)
+        scale *= 0.95 * np.sqrt(max_bytes / len(picture))
 
 
 def outlines(region: Array) -> list[Array]:

@@ -7,7 +7,6 @@ box. The page draws the view itself, without WebGL, so it also works over a remo
 print, and a page can hold any number of views.
 """
 
-import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,16 +14,14 @@ import numpy as np
 from markupsafe import Markup
 
 from glandfit.geometry import Array, Surface
+from glandfit.report.packing import packed, packed_points, thinned
 from glandfit.report.page import COLOURS, fragment
-
-MAX_VERTICES = 8000
-"""Finer meshes are thinned for display, to 200 kB or less each."""
-
-_LEVELS = 2**16 - 1
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
+    """A surface, which is see-through if its `opacity` is under 1."""
+
     name: str
     surface: Surface
     colour: str = COLOURS[0]
@@ -32,10 +29,16 @@ class Mesh:
     shown: bool = True
     step: int | None = None
     """The one position of the view's slider at which it is drawn; `None` for all."""
+    colours: Array | None = None
+    """(n, 3): red, green and blue from 0 to 255 for each vertex, in place of `colour`."""
+    labelled: bool = False
+    """Whether its name is written on it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Lines:
+    """Straight lines, in 3D or on slices."""
+
     name: str
     segments: Array
     """(n, 2, 3): the two ends of each."""
@@ -47,6 +50,8 @@ class Lines:
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Small balls."""
+
     name: str
     points: Array
     """(n, 3)."""
@@ -54,6 +59,8 @@ class Points:
     width_px: float = 8.0
     shown: bool = True
     step: int | None = None
+    labels: Sequence[str] = ()
+    """What to write beside each."""
 
 
 Item = Mesh | Lines | Points
@@ -67,58 +74,37 @@ def scene(
     `steps` labels the positions of a slider, such as "-2 SD" to "+2 SD" along a mode, and `start`
     is where it stands at first and in print. Each item's `step` ties it to one position.
     """
-    drawn = [(item, *_geometry(item)) for item in items]
-    everything = np.concatenate([points for _, points, _ in drawn])
-    centre = (everything.min(0) + everything.max(0)) / 2
-    radius = max(float(np.linalg.norm(everything - centre, axis=1).max()), 1.0)
-    content = {
-        "radius": radius,
-        "steps": list(steps),
-        "start": start,
-        "items": [
-            {
-                "name": item.name,
-                "colour": item.colour,
-                "shown": item.shown,
-                "step": item.step,
-                "points": _packed(np.rint(((points - centre) / radius + 1) / 2 * _LEVELS)),
-                **style,
-            }
-            for item, points, style in drawn
-        ],
-    }
+    content = {**framing(items), "steps": list(steps), "start": start}
+    content["items"] = [item_content(item) for item in items]
     return fragment("scene.html", content=content, caption=caption)
 
 
-def thinned(surface: Surface) -> Surface:
-    """The surface with at most `MAX_VERTICES`, by merging those that share a cubic cell."""
-    vertices = surface.vertices
-    if len(vertices) <= MAX_VERTICES:
-        return surface
-    low, extent = vertices.min(0), np.ptp(vertices, axis=0)
-    # A round surface meets about five cells for each one in a side of its box.
-    size = extent.mean() * np.sqrt(5 / MAX_VERTICES)
-    while True:
-        cells = ((vertices - low) / size).astype(np.int64)
-        keys = np.ravel_multi_index(tuple(cells.T), (extent / size).astype(np.int64) + 1)
-        _, merged, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        if len(counts) <= MAX_VERTICES:
-            break
-        size *= 1.05 * np.sqrt(len(counts) / MAX_VERTICES)
-    means = np.stack([np.bincount(merged, axis) for axis in vertices.T], 1) / counts[:, None]
-    a, b, c = faces = merged[surface.faces.T]
-    return Surface(means, faces[:, (a != b) & (b != c) & (c != a)].T)
+def framing(items: Sequence[Item]) -> dict[str, object]:
+    """The `centre` and `radius` of a ball that holds the items, which the view is filled with."""
+    everything = np.concatenate([_points(item) for item in items])
+    centre = (everything.min(0) + everything.max(0)) / 2
+    radius = max(float(np.linalg.norm(everything - centre, axis=1).max()), 1.0)
+    return {"centre": centre.tolist(), "radius": radius}
 
 
-def _geometry(item: Item) -> tuple[Array, dict[str, object]]:
-    """An item's (n, 3) points, and what else the page needs to draw them."""
+def item_content(item: Item) -> dict[str, object]:
+    """An item as the page's script takes it."""
+    about = {"name": item.name, "colour": item.colour, "shown": item.shown, "step": item.step}
+    if not isinstance(item, Mesh):
+        form = {"joined": True} if isinstance(item, Lines) else {"labels": list(item.labels)}
+        return {**about, **form, "points": packed_points(_points(item)), "width": item.width_px}
+    light, tints = thinned(item.surface, item.colours)
+    return {
+        **about,
+        "points": packed_points(light.vertices),
+        "faces": packed(light.faces),
+        "opacity": item.opacity,
+        "tints": None if tints is None else packed(tints),
+        "labels": [item.name] * item.labelled,
+    }
+
+
+def _points(item: Item) -> Array:
     if isinstance(item, Mesh):
-        light = thinned(item.surface)
-        return light.vertices, {"faces": _packed(light.faces), "opacity": item.opacity}
-    if isinstance(item, Lines):
-        return np.reshape(item.segments, (-1, 3)), {"joined": True, "width": item.width_px}
-    return np.reshape(item.points, (-1, 3)), {"width": item.width_px}
-
-
-def _packed(numbers: Array) -> str:
-    return base64.b64encode(numbers.astype("<u2").tobytes()).decode()
+        return item.surface.vertices
+    return np.reshape(item.segments if isinstance(item, Lines) else item.points, (-1, 3))

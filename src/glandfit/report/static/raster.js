@@ -23,7 +23,9 @@ class Layer {
     this.depth[pixel] = depth;
   }
 
-  triangles(p, n, faces, colour, opacity) {
+  // `tints`, if given, has a colour for each vertex.
+  triangles(p, n, faces, plain, opacity, tints) {
+    const colour = [...plain];
     for (let face = 0; face < faces.length; face += 3) {
       const a = 3 * faces[face], b = 3 * faces[face + 1], c = 3 * faces[face + 2];
       const bx = p[b] - p[a], by = p[b + 1] - p[a + 1], cx = p[c] - p[a], cy = p[c + 1] - p[a + 1];
@@ -41,6 +43,7 @@ class Layer {
           if (u < -1e-6 || v < -1e-6 || w < -1e-6) continue;
           const depth = u * p[a + 2] + v * p[b + 2] + w * p[c + 2], pixel = y * this.width + x;
           if (depth <= this.depth[pixel]) continue;
+          for (let i = 0; tints && i < 3; i++) colour[i] = u * tints[a + i] + v * tints[b + i] + w * tints[c + i];
           this.shade(pixel, depth, colour, opacity,
             side * (u * n[a] + v * n[b] + w * n[c]),
             side * (u * n[a + 1] + v * n[b + 1] + w * n[c + 1]),
@@ -77,10 +80,11 @@ class Layer {
   }
 }
 
-// The layers over white, each pixel blended from its farthest layer to its nearest.
-function blended(layers) {
+// The layers over a background, each pixel blended from its farthest layer to its nearest.
+function blended(layers, [red, green, blue]) {
   const image = new ImageData(layers[0].width, layers[0].height);
-  const out = image.data.fill(255), order = [];
+  const out = image.data, order = [];
+  new Uint32Array(out.buffer).fill(0xff000000 | (blue << 16) | (green << 8) | red);
   for (let pixel = 0; pixel < layers[0].depth.length; pixel++) {
     let count = 0;
     for (let i = 0; i < layers.length; i++) {

@@ -1,12 +1,8 @@
 // The 3D views: what they hold, how they turn, and their controls.
 
-const WIDTH = 560, HEIGHT = 440;
 // Degrees round the patient toward their left, and above the axial plane.
 const VIEWS = { Oblique: [35, 20], Front: [0, 0], Left: [90, 0], Below: [0, -90] };
-
-function unpacked(text) {
-  return new Uint16Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
-}
+const WIDEST_SCENE = 700;
 
 function vertexNormals(p, faces) {
   const normals = new Float32Array(p.length);
@@ -24,67 +20,51 @@ function vertexNormals(p, faces) {
 }
 
 class Scene {
-  constructor(figure) {
-    const { radius, items, steps, start } = JSON.parse(figure.querySelector("script").textContent);
-    Object.assign(this, { radius, items, step: start, zoom: 1, canvas: figure.querySelector("canvas") });
+  constructor(figure, { centre, radius, items, steps = [], start = 0, legend = true }) {
+    Object.assign(this, { centre, radius, step: start, zoom: 1, canvas: figure.querySelector("canvas") });
     [this.azimuth, this.elevation] = VIEWS.Oblique;
-    for (const item of items) {
-      item.points = Float32Array.from(unpacked(item.points), (level) => level / 32767.5 - 1);
-      item.rgb = [1, 3, 5].map((at) => parseInt(item.colour.slice(at, at + 2), 16));
-      if (!item.faces) continue;
-      item.faces = unpacked(item.faces);
-      item.normals = vertexNormals(item.points, item.faces);
-    }
+    this.setItems(items);
     const controls = figure.querySelector(".controls");
-    controls.append(...this.viewButtons(), element("small", {}, "Drag to turn, Ctrl + wheel to zoom"));
+    controls.append(...this.viewButtons());
     if (steps.length) controls.before(this.stepper(steps));
-    controls.after(element("div", { className: "legend" }, ...this.checkBoxes()));
+    if (legend) {
+      controls.append(element("small", {}, "Drag to turn, Ctrl + wheel or pinch to zoom"));
+      controls.after(element("div", { className: "legend" }, ...checkBoxes(this.items, () => this.draw(2))));
+    }
     this.listen();
     this.draw(2);
+    new ResizeObserver(() => this.size !== this.measured().join() && this.draw(2)).observe(this.canvas);
+  }
+
+  setItems(items) {
+    this.items = items.map((item) => {
+      const points = unpackedPoints(item.points).map((mm, at) => (mm - this.centre[at % 3]) / this.radius);
+      const rgb = [1, 3, 5].map((at) => parseInt(item.colour.slice(at, at + 2), 16));
+      const faces = item.faces === undefined ? null : unpacked(item.faces);
+      const tints = item.tints && unpacked(item.tints);
+      return { ...item, points, rgb, faces, tints, normals: faces && vertexNormals(points, faces) };
+    });
   }
 
   viewButtons() {
-    return Object.entries(VIEWS).map(([name, angles]) => element("button", {
-      onclick: () => {
-        [this.azimuth, this.elevation, this.zoom] = [...angles, 1];
-        this.draw(2);
-      },
-    }, name));
+    return Object.entries(VIEWS).map(([name, angles]) => button(name, "", () => {
+      [this.azimuth, this.elevation, this.zoom] = [...angles, 1];
+      this.draw(2);
+    }));
   }
 
   stepper(steps) {
     const label = element("output", {}, steps[this.step]);
-    return element("div", { className: "steps" }, slider("Step", steps.length - 1, this.step, (step) => {
+    return element("div", { className: "steps" }, slider("Step", 0, steps.length - 1, this.step, (step) => {
       this.step = step;
       label.value = steps[step];
       this.moved();
     }), label);
   }
 
-  checkBoxes() {
-    return [...new Set(this.items.map((item) => item.name))].map((name) => {
-      const named = this.items.filter((item) => item.name === name);
-      const box = element("input", { type: "checkbox", checked: named[0].shown });
-      box.onchange = () => {
-        named.forEach((item) => (item.shown = box.checked));
-        this.draw(2);
-      };
-      return element("label", { style: `--colour:${named[0].colour}` }, box, name);
-    });
-  }
-
   listen() {
     const canvas = this.canvas;
-    let last;
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      last = event;
-    };
-    canvas.onpointermove = (event) => {
-      if (!canvas.hasPointerCapture(event.pointerId) || event.pointerId !== last.pointerId) return;
-      this.turn((last.clientX - event.clientX) / 2, (event.clientY - last.clientY) / 2, 1);
-      last = event;
-    };
+    gestures(canvas, () => ({ move: (_, dx, dy) => this.turn(-dx / 2, dy / 2, 1) }), (factor) => this.turn(0, 0, factor));
     canvas.onkeydown = (event) => {
       const moves = {
         ArrowLeft: [15, 0, 1], ArrowRight: [-15, 0, 1], ArrowUp: [0, -15, 1], ArrowDown: [0, 15, 1],
@@ -97,14 +77,14 @@ class Scene {
     canvas.addEventListener("wheel", (event) => {
       if (!event.ctrlKey) return;
       event.preventDefault();
-      this.turn(0, 0, 1.08 ** -Math.sign(event.deltaY));
+      this.turn(0, 0, wheelZoom(event));
     }, { passive: false });
   }
 
   turn(azimuth, elevation, zoom) {
     this.azimuth += azimuth;
-    this.elevation = Math.max(-90, Math.min(90, this.elevation + elevation));
-    this.zoom = Math.max(0.5, Math.min(5, this.zoom * zoom));
+    this.elevation = clamp(this.elevation + elevation, -90, 90);
+    this.zoom = clamp(this.zoom * zoom, 0.5, 5);
     this.moved();
   }
 
@@ -132,45 +112,60 @@ class Scene {
     return out;
   }
 
+  measured() {
+    const width = this.canvas.clientWidth || 560, height = this.canvas.clientHeight || 440;
+    return [width, height].map((size) => Math.round(size * Math.min(1, WIDEST_SCENE / Math.max(width, height))));
+  }
+
   draw(detail) {
-    const width = (this.canvas.width = detail * WIDTH), height = (this.canvas.height = detail * HEIGHT);
-    const scale = 0.5 * HEIGHT * this.zoom;
-    const layers = [new Layer(width, height)];
+    const [width, height] = this.measured(), scale = 0.5 * Math.min(width, height) * this.zoom;
+    this.size = [width, height].join();
+    Object.assign(this.canvas, { width: detail * width, height: detail * height });
+    const sheet = () => new Layer(detail * width, detail * height), layers = [sheet()], labels = [];
     for (const item of this.items) {
       if (!item.shown || (item.step ?? this.step) !== this.step) continue;
-      const points = this.projected(item.points, detail * scale, width / 2, height / 2);
+      const points = this.projected(item.points, detail * scale, (detail * width) / 2, (detail * height) / 2);
       if (item.faces) {
-        if (item.opacity < 1) layers.push(new Layer(width, height));
+        if (item.opacity < 1) layers.push(sheet());
         const layer = layers.at(item.opacity < 1 ? -1 : 0);
-        layer.triangles(points, this.projected(item.normals), item.faces, item.rgb, item.opacity);
+        layer.triangles(points, this.projected(item.normals), item.faces, item.rgb, item.opacity, item.tints);
       } else {
         layers[0][item.joined ? "rods" : "balls"](points, (detail * item.width) / 2, item.rgb);
       }
+      item.labels?.forEach((text, n) => {
+        const [x, y] = item.faces ? middleOf(points) : points.subarray(3 * n);
+        if (text) labels.push({ text, at: [x / detail + 3, y / detail - 2], colour: "#fff" });
+      });
     }
-    const context = this.canvas.getContext("2d");
-    context.putImageData(blended(layers), 0, 0);
+    const context = this.canvas.getContext("2d"), { backgroundColor, color } = getComputedStyle(this.canvas);
+    context.putImageData(blended(layers, backgroundColor.match(/\d+/g).map(Number)), 0, 0);
     context.scale(detail, detail);
-    this.annotate(context, scale / this.radius);
+    context.font = "600 12px system-ui, sans-serif";
+    writeApart(context, labels, width);
+    this.annotate(context, color, width, height, scale / this.radius);
   }
 
   // The patient's directions in one corner, and a scale bar in the other.
-  annotate(context, pixelsPerMm) {
-    Object.assign(context, { font: "600 15px sans-serif", textAlign: "center", textBaseline: "middle" });
+  annotate(context, ink, width, height, pixelsPerMm) {
+    Object.assign(context, { font: "600 12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
     const axes = this.projected([1, 0, 0, -1, 0, 0, 0, 1, 0, 0, -1, 0, 0, 0, 1, 0, 0, -1]);
-    const [left, level] = [52, HEIGHT - 52];
+    const [left, level] = [40, height - 40];
+    context.strokeStyle = context.fillStyle = ink;
     [..."LRPASI"].forEach((letter, index) => {
       const [x, y, z] = axes.subarray(3 * index);
       if (z < -0.95) return;
-      context.strokeStyle = context.fillStyle = z < -0.01 ? "#97a3b1" : "#1c2733";
-      context.stroke(new Path2D(`M${left + 8 * x} ${level + 8 * y}l${22 * x} ${22 * y}`));
-      context.fillText(letter, left + 41 * x, level + 41 * y);
+      context.globalAlpha = z < -0.01 ? 0.45 : 1;
+      context.stroke(new Path2D(`M${left + 6 * x} ${level + 6 * y}l${16 * x} ${16 * y}`));
+      context.fillText(letter, left + 31 * x, level + 31 * y);
     });
-    const length = 10 * pixelsPerMm;
-    context.fillStyle = "#566474";
-    context.fillRect(WIDTH - 16 - length, HEIGHT - 18, length, 2);
-    Object.assign(context, { font: "14px sans-serif", textAlign: "right" });
-    context.fillText("10 mm", WIDTH - 16, HEIGHT - 30);
+    Object.assign(context, { globalAlpha: 0.8, font: "11px system-ui, sans-serif", textAlign: "right" });
+    context.fillRect(width - 9 - 10 * pixelsPerMm, height - 10, 10 * pixelsPerMm, 2);
+    context.fillText("10 mm", width - 9, height - 19);
   }
 }
 
-document.querySelectorAll(".scene").forEach((figure) => new Scene(figure));
+function middleOf(points) {
+  const middle = [0, 0, 0];
+  points.forEach((value, at) => (middle[at % 3] += (3 * value) / points.length));
+  return middle;
+}
