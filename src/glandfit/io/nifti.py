@@ -1,115 +1,210 @@
-"""NIfTI through ITK, with the cases that ITK gets wrong or refuses put right.
+"""NIfTI-1 and -2, with nibabel for the header.
 
-Where qform and sform disagree, ITK's choice stands, so that a scan lies where 3D Slicer shows it.
+Where qform and sform disagree, the choice is ITK's, so that a scan lies where 3D Slicer shows it:
+the sform if its code is 1 (scanner) or there is no qform, and otherwise the qform.
 """
 
-import gzip
+from __future__ import annotations
+
 import io
 import math
-import struct
-import tempfile
-import zlib
-from pathlib import Path
-from typing import IO
+import warnings
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, cast
 
 import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Volume
-from glandfit.io.itk import check_layout, encode_itk, from_itk, read_itk
 from glandfit.io.limits import check_size
 
-_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+if TYPE_CHECKING:
+    from nibabel.nifti1 import Nifti1Header
+
+_MILLIMETRES = {1: 1000.0, 3: 0.001}
+"""By the code of the spatial unit: metres and microns."""
+_SWAP_RAS_AND_LPS = np.diag([-1.0, -1, 1, 1])
 _MAX_HEADER_BYTES = 100 << 20
-_SFORM_OFFSET = 280
+_CHUNK = 1 << 20
+_SCANNER, _COMMENT = 1, 6
+_SAME_SPACING = 0.015
+"""Direction cosines that are rounded to two decimals change a spacing by under 1%."""
+
+
+def decode_nifti(stream: IO[bytes], name: object) -> tuple[Volume, bytes]:
+    """Read a `.nii` or `.nii.gz`.
+
+    Args:
+        stream: The file, at its start. It must be able to seek.
+        name: What to call it in messages.
+
+    Returns:
+        The volume, in its stored type unless the header scales it (then float32), with any NaNs;
+        and the header's first comment extension, or `b""`.
+
+    Raises:
+        InputError: It is damaged, too large or not one 3D volume, or its header contradicts itself.
+    """
+    from isal import igzip, isal_zlib
+
+    compressed = stream.read(2) == b"\x1f\x8b"
+    stream.seek(0)
+    if compressed:
+        stream = cast("IO[bytes]", igzip.IGzipFile(fileobj=stream, mode="rb"))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            header, extensions = _read_header(stream, name)
+            grid = _grid(header, name)
+            array = _read_voxels(stream, header, grid.shape, name)
+            return Volume(array, grid), _comment(header, extensions)
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        raise InputError(f"{name} is truncated or damaged. Copy or export it again.") from error
 
 
 def read_nifti(stream: IO[bytes], name: object) -> Volume:
-    """Read a `.nii` or `.nii.gz` from a stream that can seek."""
-    compressed = stream.read(2) == b"\x1f\x8b"
-    stream.seek(0)
-    try:
-        data, version = _whole_file(gzip.GzipFile(fileobj=stream) if compressed else stream, name)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{name} is truncated or damaged. Copy or export it again.") from error
-    if version == 2:
-        data = _as_version_1(data, name)
-    # ITK is given a copy under a plain name: it rejects `.Nii`, and when `a.nii` lies beside
-    # `a.nii.gz` it may take the header from one and the voxels from the other.
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "image.nii")
-        copy.write_bytes(data)
-        try:
-            return from_itk(read_itk(copy, "NiftiImageIO", name), name)
-        except InputError as error:
-            if "orthonormal" not in str(error.__cause__):
-                raise
-    return _by_sform(data, name)
+    """The volume alone of `decode_nifti`."""
+    return decode_nifti(stream, name)[0]
 
 
-def encode_nifti(volume: Volume) -> bytes:
-    """With the grid's own axes as the sform, where ITK would square up rounded ones."""
-    data = bytearray(encode_itk(volume, ".nii", compress=False))
-    to_ras = np.c_[volume.grid.steps[:, ::-1], volume.grid.origin] * [[-1], [-1], [1]]
-    struct.pack_into("=12f", data, _SFORM_OFFSET, *to_ras.ravel())
-    return bytes(data)
+def encode_nifti(volume: Volume, comment: bytes = b"") -> bytes:
+    """An uncompressed NIfTI-1 file, with the grid's own axes as its sform, rounded or not.
+
+    Args:
+        volume: What to save. A mask is saved as uint8.
+        comment: Text for a header extension, if any.
+
+    Returns:
+        The file's bytes.
+
+    Example:
+        >>> import io
+        >>> from glandfit.geometry import Grid, Volume
+        >>> from glandfit.io.nifti import decode_nifti, encode_nifti
+        >>> cube = Volume(np.ones((4, 4, 4), bool), Grid.around((0, 0, 0), 4, 2.0))
+        >>> decode_nifti(io.BytesIO(encode_nifti(cube, b"PZ")), "The cube")[1]
+        b'PZ'
+    """
+    from nibabel.nifti1 import Nifti1Extension, Nifti1Header
+
+    array = np.ascontiguousarray(volume.array)
+    array = array.view(np.uint8) if array.dtype == bool else array
+    to_lps = np.eye(4)
+    to_lps[:3] = np.c_[volume.grid.steps[:, ::-1], volume.grid.origin]
+    header = Nifti1Header()
+    header.set_data_dtype(array.dtype)
+    header.set_data_shape(array.shape[::-1])
+    header.set_qform(_SWAP_RAS_AND_LPS @ to_lps, _SCANNER)
+    header.set_sform(_SWAP_RAS_AND_LPS @ to_lps, _SCANNER)
+    header.set_xyzt_units("mm")
+    header.set_slope_inter(1, 0)
+    if comment:
+        header.extensions.append(Nifti1Extension(_COMMENT, comment))
+    start = io.BytesIO()
+    header.write_to(start)
+    return b"".join([start.getvalue(), array.astype(header.get_data_dtype(), copy=False).data])
 
 
-def _whole_file(stream: IO[bytes] | gzip.GzipFile, name: object) -> tuple[bytes, int]:
-    """The bytes that the header promises, which ITK does not check, and the NIfTI version."""
-    header = stream.read(540)
-    for order in "<>":
-        if len(header) >= 348 and header[:4] == struct.pack(f"{order}i", 348):
-            version, (count, *sizes) = 1, struct.unpack_from(f"{order}8h", header, 40)
-            bits, offset = struct.unpack_from(f"{order}h34xf", header, 72)
-            break
-        if len(header) == 540 and header[:4] == struct.pack(f"{order}i", 540):
-            version = 2
-            bits, count, *sizes, offset = struct.unpack_from(f"{order}h8q88xq", header, 14)
+def _read_header(stream: IO[bytes], name: object) -> tuple[Nifti1Header, bytes]:
+    """The checked header, and the bytes between it and the voxels."""
+    from nibabel.nifti1 import Nifti1Header
+    from nibabel.nifti2 import Nifti2Header
+
+    start = stream.read(4)
+    for kind in (Nifti1Header, Nifti2Header):
+        size = int(kind.sizeof_hdr)
+        order = {size.to_bytes(4, "little"): "<", size.to_bytes(4, "big"): ">"}.get(start)
+        if order and len(block := start + stream.read(size - 4)) == size:
+            header = kind(block, order, check=False)
             break
     else:
         raise InputError(f"{name} is not a NIfTI file, or is truncated. Copy or export it again.")
-    sizes = sizes[:count]
-    sound = 1 <= count <= 7 and min(sizes) > 0 and 0 < bits <= 128
-    if not sound or not 0 <= offset < _MAX_HEADER_BYTES:
+    count, *sizes = header["dim"].tolist()
+    sizes, offset = sizes[:count], float(header["vox_offset"])
+    if not (1 <= count <= 7 and min(sizes) > 0 and 0 <= offset < _MAX_HEADER_BYTES):
         raise InputError(f"{name} has a damaged header. Export it again.")
     check_size(sizes[:3], name)
-    check_layout(sizes, name)
-    expected = max(int(offset), 348) + math.prod(sizes) * bits // 8
-    # Asking for a little more reaches the end of a gzip stream, where its checksum is tested.
-    data = header + stream.read(expected + 1024)
-    if len(data) < expected:
-        raise InputError(
-            f"{name} is truncated: it has {len(data):,} of {expected:,} bytes. Copy it again."
-        )
-    return data, version
+    if (volumes := math.prod(sizes[3:])) > 1:
+        raise InputError(f"{name} holds {volumes} volumes. Save the one to use in its own file.")
+    if count < 3 or min(sizes[:3]) < 2:
+        raise InputError(f"{name} is a 2D image. Give the whole 3D volume.")
+    return header, stream.read(max(int(offset) - size, 0 if offset >= size else 4))
 
 
-def _as_version_1(data: bytes, name: object) -> bytes:
-    """ITK reads no NIfTI-2."""
-    from nibabel.nifti1 import Nifti1Image
-    from nibabel.nifti2 import Nifti2Image
-
+def _grid(header: Nifti1Header, name: object) -> Grid:
     try:
-        source = Nifti2Image.from_stream(io.BytesIO(data))
-        image = Nifti1Image(np.asarray(source.dataobj, np.float32), None)
-        image.header.set_qform(source.get_qform(), int(source.header["qform_code"]))
-        image.header.set_sform(source.get_sform(), int(source.header["sform_code"]))
-        image.header.set_xyzt_units(source.header.get_xyzt_units()[0])
-        return image.to_bytes()
+        affine = _SWAP_RAS_AND_LPS @ _to_ras(header, name)
+        affine *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
+        return Grid(header["dim"][3:0:-1].tolist(), affine[:3, 3], affine[:3, 2::-1])
+    except InputError:
+        raise
     except Exception as error:  # nibabel has no base class for its errors.
-        raise InputError(f"{name} has a damaged header. Export it again.") from error
-
-
-def _by_sform(data: bytes, name: object) -> Volume:
-    """For an sform rounded until ITK rejects it. ITK's permissive mode transposes the axes."""
-    from nibabel.nifti1 import Nifti1Image
-
-    try:
-        image = Nifti1Image.from_stream(io.BytesIO(data))
-        scale = _MILLIMETRES.get(image.header.get_xyzt_units()[0], 1.0)
-        affine = np.diag([-scale, -scale, scale]) @ image.get_sform()[:3]
-        array: Array = np.asarray(image.dataobj).reshape(image.shape[:3]).T
-        return Volume(array, Grid(array.shape, affine[:, 3], affine[:, 2::-1]))
-    except Exception as error:
         raise InputError(f"{name} has no usable orientation. Export it again.") from error
+
+
+def _to_ras(header: Nifti1Header, name: object) -> Array:
+    """(4, 4), from indices to RAS in the header's units."""
+    sizes = header["pixdim"][1:4] = np.abs(header["pixdim"][1:4])
+    header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1
+    has_qform, has_sform = header["qform_code"] > 0, header["sform_code"] > 0
+    if not has_sform:
+        return header.get_qform() if has_qform else _SWAP_RAS_AND_LPS * [*sizes, 1]
+    sform = header.get_sform()
+    lengths = np.linalg.norm(sform[:3, :3], axis=0)
+    by_sform = header["sform_code"] == _SCANNER or not has_qform
+    if not lengths.all() and has_qform:
+        return header.get_qform()
+    # `pixdim` is left stale by a program that sets only the affine, and the sform by one that sets
+    # only the spacing. An sform that is not followed, or has unit steps, may be the stale one.
+    differ = not np.allclose(sizes, lengths, rtol=_SAME_SPACING, atol=0)
+    if differ and sizes.all() and (not by_sform or np.allclose(lengths, 1, atol=1e-5)):
+        pixdim, other = (" x ".join(f"{x:.4g}" for x in each) for each in (sizes, lengths))
+        raise InputError(
+            f"{name} gives two voxel sizes: {pixdim} in its pixdim, and {other} in its sform. "
+            "Convert it again from the original, or set both to the true one."
+        )
+    if by_sform or not sizes.all():
+        return sform
+    # Where they agree, the sform is the finer: a quaternion in float32 is coarse near a half turn.
+    qform = header.get_qform()
+    return sform if np.allclose(qform, sform, rtol=0, atol=2e-3 * lengths.min()) else qform
+
+
+def _read_voxels(
+    stream: IO[bytes], header: Nifti1Header, shape: tuple[int, ...], name: object
+) -> Array:
+    """Read in pieces, so that a large scan is in memory once."""
+    try:
+        stored = np.empty(shape, header.get_data_dtype())
+        slope, intercept = header.get_slope_inter()
+    except Exception as error:
+        raise InputError(f"{name} has a damaged header. Export it again.") from error
+    if stored.dtype.kind not in "uif":
+        raise InputError(f"{name} holds colours or complex values. Save it with real numbers.")
+    buffer, done = stored.reshape(-1).view(np.uint8).data, 0
+    while done < len(buffer):
+        if not (piece := stream.read(min(_CHUNK, len(buffer) - done))):
+            raise InputError(
+                f"{name} is truncated: it has {done:,} of {len(buffer):,} bytes of voxels. "
+                "Copy it again."
+            )
+        buffer[done : done + len(piece)] = piece
+        done += len(piece)
+    stream.read(1024)  # The end of a gzip stream is where its checksum is tested.
+    if slope is None or (slope, intercept) == (1, 0):
+        return stored.astype(stored.dtype.newbyteorder("="), copy=False)
+    scaled = stored.astype(np.float32)
+    scaled *= slope
+    scaled += intercept
+    return scaled
+
+
+def _comment(header: Nifti1Header, block: bytes) -> bytes:
+    """The first comment among the extensions. Another program's broken one is no loss of voxels."""
+    from nibabel.nifti1 import Nifti1Extensions
+
+    with suppress(Exception):
+        if block[0]:
+            swapped = not header["sizeof_hdr"].dtype.isnative
+            found = Nifti1Extensions.from_fileobj(io.BytesIO(block[4:]), len(block) - 4, swapped)
+            return bytes(next(each.content for each in found if each.get_code() == _COMMENT))
+    return b""
