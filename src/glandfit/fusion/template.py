@@ -151,9 +151,7 @@ class Template:
         lateral = self._extent(gland)[:, 1:]
         if self._covers(lateral).all():
             return []
-        return [
-            f"The gland reaches beyond the template's outermost holes: {self._beyond(lateral)}."
-        ]
+        return [f"The gland reaches beyond the outermost holes: {self._beyond(lateral)}."]
 
     def to_json(self) -> dict[str, Any]:
         """All that `from_json` needs in order to make it again."""

@@ -81,6 +81,12 @@ class Sweep:
         header = self.pictures[0].header
         return len(self.pictures), int(header.Rows), int(header.Columns)
 
+    @property
+    def _position(self) -> Array:
+        """The one Image Position (Patient) that a whole sweep may have been given, or zeros."""
+        stated = numbers(self.pictures[0].header, "ImagePositionPatient", 3)
+        return np.zeros(3) if stated is None else stated
+
     def _by_positions(self) -> Grid | None:
         """Where a planning system has added Image Position (Patient) to each file."""
         stated = [numbers(each.header, "ImagePositionPatient", 3) for each in self.pictures]
@@ -121,7 +127,11 @@ class Sweep:
                 "the ultrasound's scale. Draw it on the output of `glandfit convert`."
             )
         self._check_complete(self._sort())
-        step = self._step(self._located())
+        located = self._located()
+        if located is not None and abs(located[-1] - grid.origin[2]) <= _SAME_MM:
+            self.pictures.reverse()
+        # Converters leave 1 mm where they know no spacing.
+        step = self._step(located, 0 if grid.spacing[0] == 1 else float(grid.spacing[0]))
         if abs(abs(step) / grid.spacing[0] - 1) > 0.02:
             raise InputError(
                 f"{self.drawn.source} has slices {grid.spacing[0]:.3g} mm apart, and {self.name} "
@@ -134,6 +144,12 @@ class Sweep:
         return grid
 
     def _by_calibration(self) -> Grid:
+        cosines = numbers(self.pictures[0].header, "ImageOrientationPatient", 6)
+        if cosines is not None and np.abs(cosines[[1, 2, 3, 5]]).max() > 1e-3:
+            raise InputError(
+                f"{self.name} is not transverse by its header, and its slices state no positions. "
+                "Export the transverse sweep."
+            )
         places, tied = self._sort(), self._tied()
         known = np.flatnonzero(~np.isnan(tied))
         if len(known) == len(tied):
@@ -244,11 +260,11 @@ class Sweep:
             )
         return float(first), float(step)
 
-    def _step(self, located: Array | None) -> float:
+    def _step(self, located: Array | None, default: float = 0) -> float:
         """Signed by the slices' locations; else the user's; else Spacing Between Slices."""
         if located is not None:
             return self._line(np.arange(len(located)), located, "their slice locations")[1]
-        stated = abs(number(self.pictures[0].header, "SpacingBetweenSlices") or 0)
+        stated = abs(number(self.pictures[0].header, "SpacingBetweenSlices") or default)
         if self.step_mm is None and not STEP_MM[0] <= stated <= STEP_MM[1]:
             raise InputError(
                 f"{self.name} has no known scale along the probe: its images don't say how far "
@@ -262,7 +278,7 @@ class Sweep:
     def _by_step(self, tied: Array, known: Array) -> tuple[float, float]:
         located = self._located()
         step = self._step(located)
-        first = 0.0 if located is None else float(located[0])
+        first = float(self._position[2] if located is None else located[0])
         if not self._is_rtstruct:
             self.notes.append(
                 f"Its images state no position. Its slices are {abs(step):.3g} mm apart, the first "
@@ -299,14 +315,13 @@ class Sweep:
         calibration, deltas = self.calibration, self._deltas()
         zeros = {"the reference pixel": calibration.zero, "the first pixel": np.zeros(2)}
         origins = {name: zero for name, zero in zeros.items() if zero is not None}
+        if self._position[:2].any():
+            origins = {"their Image Position": -self._position[1::-1] / deltas} | origins
         points = self._drawn_points()
         if not len(points):
             name, zero = next(iter(origins.items()))
             self.notes.append(f"x and y are counted from {name}.")
             return -zero * deltas, deltas
-        stated = numbers(self.pictures[0].header, "ImagePositionPatient", 3)
-        if stated is not None and stated[:2].any():
-            origins = {"their Image Position": -stated[1::-1] / deltas} | origins
         fitting: list[tuple[str, Array, Array]] = []
         for signed in (deltas, deltas * (-1, 1)):
             for name, zero in origins.items():
