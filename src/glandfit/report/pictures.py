@@ -75,14 +75,21 @@ def mosaic(scan: Volume, max_bytes: int) -> tuple[str, Grid, tuple[int, int]]:
     while True:
         rows, columns = (max(1, round(scale * size)) for size in slices.shape[1:])
         greys = np.stack([window.greys(each, (columns, rows)) for each in slices])
-        spare = [(0, -size % whole) for size, whole in zip(greys.shape, (across, _BLOCK, _BLOCK), strict=True)]
+        spare = [
+            (0, -size % whole)
+            for size, whole in zip(greys.shape, (across, _BLOCK, _BLOCK), strict=True)
+        ]
         tiles = np.pad(greys, spare, mode="edge")
         _, height, width = tiles.shape
         sheet = tiles.reshape(-1, across, height, width).swapaxes(1, 2).reshape(-1, across * width)
         picture = jpeg(sheet)
         if len(picture) <= max_bytes or max(rows, columns) <= _BLOCK:
             spacing = kept.extent_mm / greys.shape
-            return picture, Grid.around(kept.centre, greys.shape, spacing, kept.directions), (width, height)
+            return (
+                picture,
+                Grid.around(kept.centre, greys.shape, spacing, kept.directions),
+                (width, height),
+            )
         scale *= 0.95 * np.sqrt(max_bytes / len(picture))
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from glandfit.geometry import Array, Surface
+from glandfit.geometry import Array, Grid, Surface, Volume
 from glandfit.report.packing import packed, packed_points, thinned
 from glandfit.report.page import COLOURS, fragment
 
@@ -77,6 +77,16 @@ def scene(
     content = {**framing(items), "steps": list(steps), "start": start}
     content["items"] = [item_content(item) for item in items]
     return fragment("scene.html", content=content, caption=caption)
+
+
+def rough_surface(mask: Volume) -> Surface:
+    """A light mesh of a mask that isn't empty, quick to make and good enough to look at."""
+    size_mm = float(np.cbrt(1000 * mask.volume_ml)) / 18
+    part = mask.cropped(np.maximum(2 * size_mm, mask.grid.spacing))
+    spacing = np.maximum(part.grid.spacing, size_mm)
+    shape = np.ceil(part.grid.extent_mm / spacing)
+    field = part.resampled(Grid.around(part.grid.centre, shape, spacing, part.grid.directions))
+    return Surface.from_level(field, 0.5 * field.array.max())
 
 
 def framing(items: Sequence[Item]) -> dict[str, object]:

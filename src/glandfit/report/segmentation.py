@@ -1,19 +1,19 @@
 """The report of one segmented scan."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from markupsafe import Markup
 
+from glandfit import anatomy
 from glandfit.geometry import Array, Grid, Surface, Volume
+from glandfit.geometry.structure import Structure, colours_of
 from glandfit.measures import sectors
-from glandfit.measures.gland import Measures
-from glandfit.measures.margins import Target
-from glandfit.report.page import COLOURS, render
+from glandfit.report.page import hex_colour, render
 from glandfit.report.pictures import thumbnail
-from glandfit.report.scene import Item, Lines, Mesh, Points, scene
-from glandfit.report.slices import Outline, scroller
+from glandfit.report.scene import Item, Lines, Mesh, Points, rough_surface, scene
+from glandfit.report.viewer import Layer, Marks, Outline, viewer
 
 _HEADLINES = {
     "pass": "The automatic checks found nothing wrong",
@@ -22,7 +22,8 @@ _HEADLINES = {
 }
 _DIAMETER_COLOUR = "#1fc742"
 _MODES_SHOWN = 8
-_TARGET_VOXEL_MM = 2.0
+_MOST_MESHES = 16
+"""Further structures are on the slices, but not in the 3D view."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,131 +44,181 @@ class Medial:
 
 @dataclass(frozen=True, eq=False)
 class Gland:
-    """What was found."""
-
     mask: Volume
     surface: Surface
-    measures: Measures
-    targets: Sequence[Target] = ()
+    measures: Any
+    targets: Sequence[Any] = ()
     medial: Medial | None = None
     name: str = "Prostate"
     edited: bool = False
-    """Whether the user supplied the contour."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Shown:
+    structure: Structure
+    colour: str
+    mask: Volume | None
+    """Cut to its box on the scan's grid; None if it has no voxel there."""
+    facts: Mapping[str, Any]
+    """Its rows of `structures` and `targets` in `result.json`."""
+
+    @property
+    def middle(self) -> Array | None:
+        """A point on it."""
+        if self.mask is None:
+            return next(iter(self.structure.drawn_points()), None)
+        return self.mask.centroid
 
 
 def segmentation_report(
     scan: Volume,
-    gland: Gland | None,
+    result: Any,
+    structures: Sequence[Structure] = (),
     *,
-    verdict: str,
-    reasons: Sequence[str] = (),
-    slices_to_check: Collection[int] = (),
-    notes: Sequence[str] = (),
+    case: str = "",
     subject: Mapping[str, str] | None = None,
-    provenance: Mapping[str, object] | None = None,
+    diameters: Array | None = None,
+    medial: Medial | None = None,
+    index: str | None = None,
+    **old: Any,
 ) -> str:
     """The page, as text to save in UTF-8.
 
     Args:
-        gland: `None` when none was found. The page then shows the scan alone.
-        verdict: "pass", "review" or "fail".
-        slices_to_check: Indices into `scan.axial()`; the page numbers them from 1.
-        notes: Sentences on how the input was read and cleaned.
-        subject: Labels and text for the heading, such as the patient's name, ID and series.
-        provenance: Labels and values. Mappings inside it are listed entry by entry.
+        scan: What was segmented.
+        result: The content of `result.json`.
+        structures: The gland, and then all others. There are none after `fail`.
+        case: The case's name, for the heading, the tab and every printed page.
+        subject: Labels and text under the heading, such as the patient's name, ID and series.
+        diameters: (3, 2, 3): the ends of the gland's three diameters.
+        medial: The medial model that was fitted to the gland.
+        index: The address of a batch's index page, for a link back to it.
     """
-    flagged = sorted({int(index) for index in slices_to_check})
-    numbers = [index + 1 for index in flagged]
+    if old:
+        gland, result = result, {"notes": (), "reasons": (), **old}
+        result["slices_to_check"] = [each + 1 for each in old.get("slices_to_check", ())]
+        if gland:
+            result |= gland.measures.to_json() | {"targets": [t.to_json() for t in gland.targets]}
+            structures = [Structure(gland.name, gland.mask, surface=gland.surface)]
+            structures += [Structure(each.name, each.mask) for each in gland.targets]
+            diameters, medial = gland.measures.diameters, gland.medial
+    shown = _shown(structures, scan.grid.axial(), result)
+    provenance = result.get("provenance") or {}
+    title = "Segmentation"
+    if result.get("edited") or provenance.get("method") == "supplied":
+        title = "Edited contour" if result.get("edited") else "Supplied contour"
     return render(
         "segmentation.html",
-        title=f"Prostate {'from a supplied contour' if gland and gland.edited else 'segmentation'}",
+        title=title,
+        case=case,
+        index=index,
         subject={label: text for label, text in (subject or {}).items() if text},
-        verdict=verdict,
-        headline=_HEADLINES[verdict],
-        reasons=[*reasons, *_cautions(gland, numbers)],
-        flagged=numbers,
-        notes=notes,
-        gland=gland,
-        planes=_planes(scan, gland, flagged),
+        result=result,
+        headline=_HEADLINES[result["verdict"]],
+        shown=shown,
+        planes=_planes(scan, shown, result, diameters),
+        view=_view(shown, medial, diameters) if shown else None,
+        overview=thumbnail(
+            scan, *filter(None, [each.mask for each in shown[:1]]), size_px=320, whole=True
+        ),
+        sectors=sectors,
+        thirds=_thirds(result),
+        medial=medial,
+        modes=_modes(medial) if medial else [],
         scan=_described(scan.grid.axial()),
-        provenance=_flattened(provenance or {}),
-        **(_findings(scan, gland) if gland else {}),
+        provenance=_flattened(provenance),
     )
 
 
-def _cautions(gland: Gland | None, numbers: list[int]) -> list[str]:
-    """What else belongs beside the verdict, whichever it is."""
-    cautions = [f"Slices to check first: {', '.join(map(str, numbers))}."] if numbers else []
-    return cautions + [each.warning for each in (gland.targets if gland else ()) if each.warning]
+def _shown(structures: Sequence[Structure], grid: Grid, result: Mapping[str, Any]) -> list[_Shown]:
+    rows = [*result.get("targets", ()), *result.get("structures", ())]
+    shown = []
+    for each, colour in zip(structures, colours_of(structures), strict=True):
+        box = each.box(grid) if each.is_solid else None
+        facts = {k: v for row in rows if row["name"] == each.name for k, v in row.items()}
+        if "margin_mm" in facts:
+            facts.setdefault("description", _margin(facts["margin_mm"]))
+        mask = box.cropped() if box is not None and box.array.any() else None
+        shown.append(_Shown(each, hex_colour(colour), mask, facts))
+    return shown
 
 
-def _findings(scan: Volume, gland: Gland) -> dict[str, object]:
-    measures = gland.measures
-    volumes = np.reshape(list(measures.sectors.volumes_ml.values()), (3, 4))
-    return {
-        "view": _view(gland),
-        "overview": thumbnail(scan, gland.mask, size_px=320, whole=True),
-        "colour": COLOURS[0],
-        "dimensions": tuple(measures.dimensions_mm),
-        "largest_area": max(each.area_mm2 for each in measures.slices),
-        "sectors": sectors,
-        "thirds": zip(sectors.LEVELS, volumes, strict=True),
-        "modes": _modes(gland.medial) if gland.medial else [],
-    }
+def _margin(sizes: Mapping[str, float]) -> str:
+    usual = max(sizes.values(), key=list(sizes.values()).count)
+    others = [f"{side} {size:g} mm" for side, size in sizes.items() if size != usual]
+    return ", ".join([f"{usual:g} mm", *others])
 
 
-def _planes(scan: Volume, gland: Gland | None, flagged: list[int]) -> list[Markup]:
-    outlines, lines, mask, centre = [], [], None, None
-    if gland:
-        widest = max(gland.targets, key=lambda t: max(t.margin.sizes_mm.values()), default=gland)
-        mask, centre = widest.mask, gland.measures.centroid
-        outlines = [Outline(gland.name, gland.mask)] + [
-            Outline(target.name, target.mask, colour)
-            for target, colour in zip(gland.targets, COLOURS[1:], strict=False)
-        ]
-        lines = [Lines("Diameters", gland.measures.diameters, _DIAMETER_COLOUR, shown=False)]
-    return [
-        scroller(
-            scan,
-            outlines,
-            plane=plane,
-            around=mask,
-            centre=centre,
-            lines=lines,
-            flagged=flagged if plane == "axial" else (),
-            montage=plane == "axial",
-            max_bytes=1_100_000 if plane == "axial" else 200_000,
+def _planes(
+    scan: Volume, shown: list[_Shown], result: Mapping[str, Any], diameters: Array | None
+) -> str:
+    layers: list[Layer] = []
+    for each in shown:
+        structure, colour = each.structure, each.colour
+        if each.mask is not None:
+            lesion = structure.kind is anatomy.LESION
+            layers.append(Outline(structure.name, each.mask, colour, labelled=lesion))
+        if structure.points is not None:
+            layers.append(Marks(structure.name, structure.points, colour, structure.point_names))
+        layers += _lines(each)
+    if diameters is not None:
+        layers.append(Lines("Diameters", diameters, _DIAMETER_COLOUR, shown=False))
+    # The cube holds the gland and its targets. A bladder or a body outline would dwarf them.
+    framed = [each.mask for each in shown if each is shown[0] or "margin_mm" in each.facts]
+    corners = [mask.grid.corners for mask in framed if mask is not None]
+    return viewer(
+        scan,
+        layers,
+        around=np.concatenate(corners) if corners else None,
+        centre=result.get("centroid_lps_mm"),
+        flagged=[number - 1 for number in result["slices_to_check"]],
+    )
+
+
+def _view(shown: list[_Shown], medial: Medial | None, diameters: Array | None) -> str:
+    items: list[Item] = []
+    for each in shown[:_MOST_MESHES]:
+        structure, kind = each.structure, each.structure.kind
+        if structure.points is not None:
+            items.append(Points(structure.name, structure.points, each.colour))
+        items += _lines(each)
+        if each.mask is None or kind is anatomy.BODY:
+            continue
+        surface = structure.surface or rough_surface(each.mask)
+        inner = kind in (anatomy.LESION, anatomy.GTV, anatomy.URETHRA)
+        opacity = (
+            1.0
+            if inner
+            else 0.38
+            if each is shown[0]
+            else 0.15
+            if "margin_mm" in each.facts
+            else 0.6
         )
-        for plane in ("axial", "sagittal", "coronal")
-    ]
-
-
-def _view(gland: Gland) -> Markup:
-    items: list[Item] = [Mesh(gland.name, gland.surface, opacity=0.38 if gland.medial else 1.0)]
-    items += [
-        Mesh(target.name, _rough_surface(target.mask), colour, opacity=0.15, shown=False)
-        for target, colour in zip(gland.targets, COLOURS[1:], strict=False)
-    ]
-    if medial := gland.medial:
-        hubs = medial.hubs
+        items.append(Mesh(structure.name, surface, each.colour, opacity, inner or each is shown[0]))
+    if medial:
+        hubs, alone = medial.hubs, sum(item.shown for item in items) == 1
         edges = [np.stack([each[:-1], each[1:]], -2) for each in (hubs, hubs.swapaxes(0, 1))]
         lattice = np.concatenate([each.reshape(-1, 2, 3) for each in edges])
         items += [
-            Lines("Medial lattice", lattice, width_px=3),
-            Points("Medial lattice", hubs),
-            Lines("Spokes", medial.spokes, "#b3452e"),
+            Lines("Medial lattice", lattice, width_px=3, shown=alone),
+            Points("Medial lattice", hubs, shown=alone),
+            Lines("Spokes", medial.spokes, "#b3452e", shown=alone),
         ]
-    items.append(Lines("Diameters", gland.measures.diameters, _DIAMETER_COLOUR, 3, shown=False))
+    if diameters is not None:
+        items.append(Lines("Diameters", diameters, _DIAMETER_COLOUR, 3, shown=False))
     return scene(items)
 
 
-def _rough_surface(mask: Volume) -> Surface:
-    part = mask.cropped(2 * _TARGET_VOXEL_MM)
-    spacing = np.maximum(part.grid.spacing, _TARGET_VOXEL_MM)
-    shape = np.ceil(part.grid.extent_mm / spacing)
-    coarse = Grid.around(part.grid.centre, shape, spacing, part.grid.directions)
-    field = part.resampled(coarse)
-    return Surface.from_level(field, 0.5 * field.array.max())
+def _lines(shown: _Shown) -> list[Lines]:
+    """A structure's open contours, such as needles."""
+    pairs = [np.stack([line[:-1], line[1:]], 1) for line in shown.structure.lines]
+    return [Lines(shown.structure.name, np.concatenate(pairs), shown.colour)] if pairs else []
+
+
+def _thirds(result: Mapping[str, Any]) -> list[tuple[str, Array]]:
+    volumes = list(result.get("sector_volumes_ml", {}).values())
+    return list(zip(sectors.LEVELS, np.reshape(volumes, (-1, 4)), strict=False))
 
 
 def _modes(medial: Medial) -> list[tuple[float, float, tuple[float, ...]]]:
@@ -193,9 +244,17 @@ def _flattened(values: Mapping[str, object]) -> dict[str, str]:
     for key, value in values.items():
         label = (key[:1].upper() + key[1:]).replace("_", " ")
         if isinstance(value, Mapping):
-            flat |= {f"{label}: {k.lower()}": v for k, v in _flattened(value).items()}
-        elif isinstance(value, list | tuple):
-            flat[label] = "; ".join(map(str, value))
-        elif value is not None:
-            flat[label] = str(value)
+            flat |= {f"{label}: {k.replace('_', ' ')}": _in_a_line(v) for k, v in value.items()}
+        else:
+            flat[label] = _in_a_line(value)
     return {label: text for label, text in flat.items() if text}
+
+
+def _in_a_line(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(
+            f"{key} {_in_a_line(each)}" for key, each in value.items() if _in_a_line(each)
+        )
+    if isinstance(value, list | tuple):
+        return "; ".join(map(_in_a_line, value))
+    return "" if value is None else str(value)

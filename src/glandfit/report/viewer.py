@@ -117,7 +117,9 @@ def viewer(
     content["printed"] = [{"name": name, "point": _listed(point)} for name, point in printed]
     picture = ""
     if image is not None:
-        part = Volume(image.axial().array[tuple(map(slice, start, stop))], frame.window(start, stop))
+        part = Volume(
+            image.axial().array[tuple(map(slice, start, stop))], frame.window(start, stop)
+        )
         picture, grid, tile = mosaic(part, max_bytes)
         window = asdict(Window(0.0, 255.0, 1.0))
         content["image"] = {"grid": packed_grid(grid), "tile": tile, "window": window}
@@ -125,7 +127,7 @@ def viewer(
 
 
 def framed(frame: Grid, around: Array | None) -> tuple[Array, float]:
-    """The middle and the side in millimetres of the cube that shows some points, or all the grid."""
+    """The middle and the side (mm) of the cube that shows some points, or else all the grid."""
     if around is None:
         return frame.centre, float(frame.extent_mm.max())
     indices = frame.to_indices(around)

@@ -146,10 +146,10 @@ class Viewer {
     this.at = this.within(frame.toIndex(content.centre));
     this.panes = PLANES.map((plane) => new Pane(this, plane));
     this.grid = element("div", { className: "panes" }, ...this.panes.map((pane) => pane.figure));
-    const window = (label, set) => element("label", {}, label, slider(label, -30, 30, 0, (tenths) => set(this.main.backdrop, tenths / 10)));
+    const labelled = (label, set) => element("label", {}, label, slider(label, -30, 30, 0, (tenths) => set(this.main.backdrop, tenths / 10)));
     this.sliders = [
-      window("Brightness", (backdrop, value) => this.adjust(backdrop, value, backdrop.contrast)),
-      window("Contrast", (backdrop, value) => this.adjust(backdrop, backdrop.brightness, value)),
+      labelled("Brightness", (backdrop, value) => this.adjust(backdrop, value, backdrop.contrast)),
+      labelled("Contrast", (backdrop, value) => this.adjust(backdrop, backdrop.brightness, value)),
     ];
     this.controls = element("div", { className: "controls" }, ...(backdrops.length ? this.sliders : []),
       button("Reset view", "Back to the first zoom and greys (0)", () => this.reset()));
