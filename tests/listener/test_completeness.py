@@ -32,15 +32,15 @@ def test_a_whole_series_raises_no_doubt():
 @pytest.mark.parametrize("stop", range(2, 20))
 def test_no_series_that_ends_in_the_gland_goes_out_unremarked(stop):
     evidence = weighed(0, stop)
-    assert evidence.partial or evidence.doubts
+    assert evidence.partial or evidence.reasons
     if part(GLAND, 0, stop).volume_ml < 0.97 * GLAND.volume_ml:
         assert evidence.partial
     assert weighed(24 - stop, 24).partial
 
 
 def test_one_doubt_delays_and_a_doubt_at_the_glands_edge_forbids():
-    assert weighed(0, 24, interrupted=True) == Evidence(doubts=("Its transfer broke off.",))
-    assert weighed(2, 24) == Evidence(doubts=("Its 22 images are numbered up to 24.",))
+    assert weighed(0, 24, interrupted=True) == Evidence(reasons=("Its transfer broke off.",))
+    assert weighed(2, 24) == Evidence(reasons=("Its 22 images are numbered up to 24.",))
     assert not weighed(0, 19).partial and weighed(0, 19, interrupted=True).partial
 
 
@@ -59,6 +59,7 @@ def private(group, creator, offset, vr, value):
         private(0x2001, "Philips Imaging DD 001", 0x18, "SL", 24),
         private(0x2001, "Philips Imaging DD 001", 0x18, "UN", b"\x18\0\0\0"),
         private(0x0029, "SIEMENS CSA HEADER", 0x20, "OB", b"\nsSliceArray.lSize\t = \t24\n"),
+        private(0x0021, "SIEMENS MR SDS 01", 0x19, "OB", b"\nsSliceArray.lSize\t = \t24\n"),
     ],
 )
 def test_the_scanners_own_count_settles_it(count):
@@ -100,3 +101,19 @@ def test_the_very_tip_of_a_gland_on_an_end_slice_is_no_doubt():
     tip = GLAND.with_array(GLAND.array.copy())
     tip.array[-1, 10, 10] = True
     assert Evidence().with_gland(tip) == Evidence()
+
+
+@pytest.mark.parametrize("implicit", [False, True])
+@pytest.mark.parametrize("frames_a_file", [1, 23])
+def test_siemens_xa_keeps_its_count_in_an_enhanced_files_shared_groups(implicit, frames_a_file):
+    images, headers = series_datasets(SCAN)[:23], []
+    for start in range(0, 23, frames_a_file):
+        file, inner = enhanced(images[start : start + frames_a_file]), pydicom.Dataset()
+        private(0x0021, "SIEMENS MR SDS 01", 0x19, "OB", b"sSliceArray.lSize = 24")["mark"](inner)
+        shared = file.SharedFunctionalGroupsSequence[0]
+        private(0x0021, "SIEMENS MR SDS 01", 0xFE, "SQ", [inner])["mark"](shared)
+        if implicit:
+            file.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+        file.save_as(stream := io.BytesIO(), enforce_file_format=True)
+        headers.append(pydicom.dcmread(io.BytesIO(stream.getvalue())))
+    assert "23 of the 24" in Evidence.of_series(part(SCAN, 0, 23), headers, False).partial[0]

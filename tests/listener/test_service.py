@@ -1,5 +1,7 @@
 """The whole service in this process, between peers made with pynetdicom."""
 
+import copy
+import io
 import json
 import logging
 import os
@@ -13,13 +15,15 @@ import numpy as np
 import pytest
 import synthetic
 from dicom_peers import Archive, connection, push, reaches, referenced, results_of, uids
-from dicom_phantoms import ADC, noise, series_datasets, tilted_grid
+from dicom_phantoms import ADC, named_uid, noise, series_datasets, tilted_grid
+from pydicom import uid
+from pynetdicom import AE
 from servers import LOOPBACK, tool, until
 
 import glandfit
 from glandfit.listener.examination import ECHO_S, History, examine
 from glandfit.listener.peers import Destination, Tls
-from glandfit.listener.sender import DeliveryError, Sender
+from glandfit.listener.sender import DeliveryError, RefusalError, Sender
 from glandfit.listener.spool import Spool, key_of
 from glandfit.pipeline.segment.job import Job
 
@@ -87,6 +91,69 @@ def test_slices_beyond_the_gland_bring_a_replacement_that_says_so(service):
     assert first.SOPInstanceUID != second.SOPInstanceUID and referenced(second) == uids(images)
     assert second.StructureSetLabel.startswith("REVIEW")
     assert "replaces a structure set made from 23 slices" in second.StructureSetDescription
+
+
+def test_a_better_t2_of_a_finished_study_says_what_it_replaces(service):
+    first, repeat = (series_datasets(synthetic.scan(0), n, patient="repeated") for n in (4, 9))
+    for images in (first, repeat):
+        push(service.port, images)
+        reaches(service.output, images, "finished")
+    earlier, later = service.sent_for(first)
+    assert referenced(earlier) == uids(first) and referenced(later) == uids(repeat)
+    assert later.StructureSetLabel.startswith("REVIEW")
+    assert "replaces a structure set made from series 4 (24" in later.StructureSetDescription
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [
+        *[(code, "") for code in (0x0000, 0x0111)],
+        *[(code, f"0x{code:04X}") for code in (0xB000, 0xB006, 0xB007, 0x0107)],
+        *[(code, DeliveryError) for code in (0xA700, 0xA7FF, 0x0110)],
+        *[(code, RefusalError) for code in (0xA900, 0xC211, 0x0122)],
+    ],
+)
+def test_what_each_answer_of_the_destination_means(status, expected):
+    dataset, stream = series_datasets(TINY, SOPClassUID=uid.RTStructureSetStorage)[0], io.BytesIO()
+    dataset.save_as(stream, enforce_file_format=True)
+    rtstruct = stream.getvalue()
+    with Archive(statuses=[status]) as archive:
+        try:
+            answer = Sender("A", Destination.parse(archive.address)).send(rtstruct, lambda: True)
+        except DeliveryError as error:
+            assert type(error) is expected
+        else:
+            assert expected in answer and bool(answer) == bool(expected)
+
+
+def test_objects_of_other_classes_neither_cut_a_study_short_nor_count_as_slices(service):
+    images = series_datasets(synthetic.scan(0), patient="private", ImagesInAcquisition=24)
+    others, entity = [], AE("MR1")
+    for sop_class, pixels in (
+        ("1.3.12.2.1107.5.9.1", False),  # Siemens' non-image object
+        ("1.3.46.670589.11.0.0.12.2", False),  # Philips' series data
+        ("1.2.840.10008.5.1.4.1.1.6", True),  # Retired ultrasound
+        (uid.GrayscaleSoftcopyPresentationStateStorage, False),
+    ):
+        other = copy.deepcopy(images[0])
+        other.SOPClassUID, other.SOPInstanceUID = sop_class, named_uid(sop_class)
+        del other.ImagePositionPatient
+        if not pixels:
+            del other.PixelData, other.Rows
+        others.append(other)
+        entity.add_requested_context(sop_class, uid.ExplicitVRLittleEndian)
+    del others[0].StudyInstanceUID
+    entity.add_requested_context(uid.MRImageStorage, uid.ExplicitVRLittleEndian)
+    entity.add_requested_context(uid.VideoEndoscopicImageStorage, uid.MPEG4HP41)
+    entity.add_requested_context("1.2.840.10008.1.20.1")  # Storage commitment, which it is not
+    association = entity.associate(LOOPBACK, service.port)
+    try:
+        assert [each.abstract_syntax[-5:] for each in association.rejected_contexts] == [".20.1"]
+        mixed = [*images[:5], *others, *images[5:-1]]
+        assert {association.send_c_store(each).Status for each in mixed} == {0}
+    finally:
+        association.release()
+    reaches(service.output, images, "held", "23 of the 24")
 
 
 def test_a_fail_sends_no_contour(service):

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import pytest
 
@@ -134,7 +136,7 @@ def test_a_doubt_is_looked_at_again_once_patience_runs_out(start):
     assert not studies.next_to_examine().history.patient and time.monotonic() - began >= 0.2
 
 
-def test_only_finished_studies_give_way_in_a_full_spool(start, tmp_path):
+def test_finished_and_then_held_studies_give_way_in_a_full_spool(start, tmp_path):
     studies = start(images=4)
     for name, outcome in (("sent", CONTOUR), ("unsent", CONTOUR), ("held", Outcome("held", ""))):
         receive(studies, name)
@@ -143,10 +145,53 @@ def test_only_finished_studies_give_way_in_a_full_spool(start, tmp_path):
     receive(studies, "new", ["1", "2", "2"])
     assert [spooled(tmp_path, each) for each in ("sent", "unsent", "held", "new")] == [0, 1, 1, 2]
     assert (tmp_path / key_of("sent") / "rtstruct.dcm").exists()
+    receive(studies, "newer")
+    assert [spooled(tmp_path, each) for each in ("unsent", "held", "newer")] == [1, 0, 1]
+    held = status(tmp_path, "held")
+    assert held["state"] == "expired" and "to make room" in held["message"]
     for service in (studies, start(images=4)):
         with pytest.raises(OSError, match="spool is full"):
             receive(service, "more")
     assert not (tmp_path / key_of("more")).exists()
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_refused_study_gives_way_but_not_one_whose_destination_is_down(start, tmp_path, refused):
+    studies = start(images=1)
+    receive(studies, "a")
+    studies.conclude(studies.next_to_examine(), CONTOUR)
+    delivery = studies.next_to_send()
+    delivery.study.attempts = 15
+    studies.not_sent(delivery, "No.", refused=refused)
+    assert delivery.study.send_at - time.monotonic() == pytest.approx(
+        3600 if refused else 30, abs=5
+    )
+    with suppress(OSError):
+        receive(studies, "b")
+    assert (spooled(tmp_path, "a"), spooled(tmp_path, "b")) == ((0, 1) if refused else (1, 0))
+    assert status(tmp_path, "a")["state"] == ("expired" if refused else "sending")
+    assert (tmp_path / key_of("a") / "rtstruct.dcm").exists()
+
+
+def test_a_destinations_warning_is_logged_and_stays_on_record(start, tmp_path, caplog):
+    studies = start()
+    receive(studies, "a")
+    studies.conclude(studies.next_to_examine(), CONTOUR)
+    studies.sent(studies.next_to_send(), "PACS", "It answered with the warning 0xB006.")
+    assert "0xB006" in status(tmp_path, "a")["message"]
+    assert [each.levelname for each in caplog.records if "0xB006" in each.message] == ["WARNING"]
+    receive(studies, "a", ["2"])
+    assert "0xB006" in status(tmp_path, "a")["finished"][0]["warning"]
+
+
+@pytest.mark.parametrize("sample", ["v1/status.json", "v2/status.json"])
+def test_stored_statuses_open(tmp_path, sample):
+    with closing(Spool(tmp_path, 1)) as spool:
+        (tmp_path / "study").mkdir()
+        shutil.copy(Path(__file__).parents[1] / "formats" / sample, tmp_path / "study")
+        found = spool.read_status("study")
+    assert (found.format_version, found.finished[0].slices) == (2, 24)
+    assert ("0xB006" in found.finished[0].warning) == sample.startswith("v2")
 
 
 def test_a_stray_image_does_not_take_away_a_finished_result(start, tmp_path):
@@ -175,7 +220,7 @@ def test_a_folder_in_use_or_from_a_later_version_is_refused(start, tmp_path):
     receive(start(), "a")
     with pytest.raises(InputError, match="Another listener"):
         Spool(tmp_path, 1)
-    (tmp_path / key_of("a") / "status.json").write_text('{"format_version": 2}')
+    (tmp_path / key_of("a") / "status.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="later glandfit"):
         start()
     (tmp_path / key_of("a") / "status.json").write_text("{")

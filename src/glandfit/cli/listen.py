@@ -42,7 +42,7 @@ def _pem(flag: str, words: str) -> Callable[[Any], Any]:
     "but loopback.",
 )
 @_amount("--quiet", "quiet_s", 30, "SECONDS", "The silence after which a study is complete.")
-@_amount("--patience", "patience_s", 600, "SECONDS", "The same, if there is a doubt of that.")
+@_amount("--patience", "patience_s", 600, "SECONDS", "The same, if images may be missing.")
 @_amount("--spool-limit", "spool_gb", 20, "GB", "The most that received images may take.")
 @_amount("--keep", "keep_days", 7, "DAYS", "How long received images are kept.")
 @_pem("--tls-cert", "This service's certificate. With it, callers must use TLS.")

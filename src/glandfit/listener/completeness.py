@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import pydicom
 from pydicom import Dataset
 
 from glandfit.geometry import Volume
-from glandfit.io.dicom.datasets import frame_count, group, number, text
+from glandfit.io.dicom.datasets import first_item, frame_count, group, number, text
 
 LEAST_COVERAGE_MM = 45.0
 """A whole prostate series covers 50 to 100 mm."""
@@ -23,24 +24,30 @@ TIP_AREA = 0.02
 """With no more than this, it shows the gland's very tip, and nothing lies beyond."""
 
 _PRIVATE_COUNTS = ((0x0021, 0x4F, "GEMS_RELA_01"), (0x2001, 0x18, "Philips Imaging DD 001"))
-_SIEMENS_PROTOCOL = (0x0029, 0x20, "SIEMENS CSA HEADER")
+_SIEMENS_CSA = (0x0029, 0x20, "SIEMENS CSA HEADER")
+_SIEMENS_XA = (0x0021, 0x19, "SIEMENS MR SDS 01")
+_SIEMENS_XA_SEQUENCE = (0x0021, 0xFE, "SIEMENS MR SDS 01")
+"""In an enhanced file, this sequence among the shared functional groups holds `_SIEMENS_XA`."""
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Sentences. Any that says `partial` forbids a contour; `doubts` delay and label it."""
+    """What is known of whether a series is whole."""
 
     partial: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    """Sentences that say why it is not. With any, no contour is sent."""
+    reasons: tuple[str, ...] = ()
+    """Sentences that say why it may not be. They delay the contour, and mark it for review."""
     proven: bool = False
     """Whether the headers say that this is the whole series."""
 
     @classmethod
     def of_series(cls, scan: Volume, headers: Sequence[Dataset], interrupted: bool) -> "Evidence":
-        """`headers` are of every image in the scan's series."""
+        """Weigh the headers of every image in the scan's series, and how the transfer ended."""
         slices, step_mm = scan.grid.shape[0], scan.grid.spacing[0]
         first = headers[0]
-        if len(headers) == 1 and frame_count(first) > 1 and "ConcatenationUID" not in first:
+        one_file = len(headers) == 1 and frame_count(first) > 1 and "ConcatenationUID" not in first
+        if one_file and slices >= _private_count(first):
             return cls(proven=True)
         received, stated = _counts(headers, slices)
         if received < stated:
@@ -58,23 +65,23 @@ class Evidence:
         if slices * step_mm < LEAST_COVERAGE_MM:
             return cls((f"Its {slices} slices cover only {slices * step_mm:.0f} mm.",))
 
-        doubts = ["Its transfer broke off."] * interrupted
+        reasons = ["Its transfer broke off."] * interrupted
         numbers = {number(each, "InstanceNumber") or 0 for each in headers}
         if len(numbers) == len(headers) and max(numbers) > len(numbers):
-            doubts.append(f"Its {len(numbers)} images are numbered up to {max(numbers):.0f}.")
-        return cls(doubts=tuple(doubts))
+            reasons.append(f"Its {len(numbers)} images are numbered up to {max(numbers):.0f}.")
+        return cls(reasons=tuple(reasons))
 
     def with_gland(self, mask: Volume | None) -> "Evidence":
-        """`mask` has the series' slices on its first axis."""
+        """Add whether the gland reaches an end slice. `mask` is on the series' own grid."""
         if self.proven or mask is None:
             return self
         areas = mask.array.sum((1, 2))
         share = max(areas[0], areas[-1]) / max(areas.max(), 1)
         if share >= CUT_AREA:
-            return Evidence(("Its first or last slice cuts through the gland.", *self.doubts))
+            return Evidence(("Its first or last slice cuts through the gland.", *self.reasons))
         if share > TIP_AREA:
             reaches = "The gland reaches its first or last slice."
-            return Evidence((reaches, *self.doubts)) if self.doubts else Evidence((), (reaches,))
+            return Evidence((reaches, *self.reasons)) if self.reasons else Evidence((), (reaches,))
         return self
 
 
@@ -87,20 +94,32 @@ def _counts(headers: Sequence[Dataset], slices: int) -> tuple[int, int]:
     passes = {text(each, "AcquisitionNumber") for each in headers}
     images = int(number(first, "ImagesInAcquisition") or 0)
     if images > 1 and len(passes) == 1:
-        return len(headers), images
+        return sum(map(frame_count, headers)), images
+    return slices, _private_count(first)
+
+
+def _private_count(header: Dataset) -> int:
+    """The number of slices by GE's, Philips' or Siemens' own attributes, or else 0."""
     # In 3D, these count slabs, or slices before interpolation.
-    if text(first, "MRAcquisitionType") == "2D":
-        for place in _PRIVATE_COUNTS:
-            value = _private(first, *place)
-            value = int.from_bytes(value, "little") if isinstance(value, bytes) else value
-            if isinstance(value, int) and value > 1:
-                return slices, value
-        protocol = _private(first, *_SIEMENS_PROTOCOL)
+    if text(header, "MRAcquisitionType") != "2D":
+        return 0
+    for place in _PRIVATE_COUNTS:
+        value = _private(header, *place)
+        value = int.from_bytes(value, "little") if isinstance(value, bytes) else value
+        if isinstance(value, int) and value > 1:
+            return value
+    protocols = [_private(header, *_SIEMENS_CSA), _private(header, *_SIEMENS_XA)]
+    for parent in (header, first_item(header, "SharedFunctionalGroupsSequence")):
+        # With implicit VR the sequence comes unparsed, as bytes that hold the protocol's text.
+        nested = _private(parent, *_SIEMENS_XA_SEQUENCE)
+        items = nested if isinstance(nested, pydicom.Sequence) else ()
+        protocols += [nested, *(_private(each, *_SIEMENS_XA) for each in items)]
+    for protocol in protocols:
         if isinstance(protocol, bytes) and (
-            found := re.search(rb"sSliceArray\.lSize\s*=\s*(\d+)", protocol)
+            found := re.search(rb"sSliceArray\.lSize\s*=\s*(\d{1,9})", protocol)
         ):
-            return slices, int(found[1])
-    return slices, 0
+            return int(found[1])
+    return 0
 
 
 def _private(header: Dataset, group: int, offset: int, creator: str) -> object:

@@ -1,12 +1,14 @@
-"""From a study's images to its files. This runs in a helper process, and writes nothing."""
+"""Checking and segmenting a received study. This runs in a worker process, and writes nothing."""
 
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pydicom import Dataset
+
 from glandfit.errors import InputError
-from glandfit.io.dicom.datasets import parsing, read_dataset
+from glandfit.io.dicom.datasets import parsing, read_dataset, text
 from glandfit.io.dicom.files import File
 from glandfit.listener.completeness import Evidence
 from glandfit.listener.spool import State, Version, key_of
@@ -19,6 +21,8 @@ rule at work, and answering would start a loop. Later than that, it is a person 
 
 @dataclass(frozen=True)
 class Outcome:
+    """A study's new state and its message, with the result's files if there is one."""
+
     state: State
     message: str
     files: dict[str, bytes] = field(default_factory=dict)
@@ -32,7 +36,7 @@ class History:
     finished: Sequence[Version] = ()
     interrupted: bool = False
     patient: bool = True
-    """Whether a doubt about completeness is still a reason to wait."""
+    """Whether it is still worth waiting for a series that may lack images."""
 
 
 def prepare(job: Job) -> None:
@@ -45,6 +49,7 @@ def prepare(job: Job) -> None:
 
 
 def examine(job: Job, images: Path, history: History) -> Outcome:
+    """Segment the axial T2 in a study's folder of the spool, unless it is incomplete or done."""
     try:
         scan = job.read(images)
         series = scan.dicom
@@ -52,6 +57,8 @@ def examine(job: Job, images: Path, history: History) -> Outcome:
         with parsing(images):
             files = sorted((images / key_of(series.uid)).glob("*.dcm"))
             headers = [read_dataset(File.at(path)) for path in files]
+            # A series may also hold presentation states and other objects that are no slices.
+            headers = [each for each in headers if _is_like(each, series.header)]
             evidence = Evidence.of_series(scan.volume, headers, history.interrupted)
     except InputError as error:
         return Outcome("held", str(error).replace(str(images), "The study"))
@@ -68,15 +75,34 @@ def examine(job: Job, images: Path, history: History) -> Outcome:
     if unready := _unready(evidence, history.patient):
         return unready
 
-    warnings = [f"The series may be incomplete. {each}" for each in evidence.doubts]
-    if earlier := [each for each in sent if each.fingerprint != fingerprint]:
-        warnings.append(f"This replaces a structure set made from {earlier[-1].slices} slices.")
+    warnings = [f"The series may be incomplete. {each}" for each in evidence.reasons]
+    contoured = [each for each in history.finished if each.verdict != "fail"]
+    earlier = [
+        _made_from(each, series.uid) for each in contoured if each.fingerprint != fingerprint
+    ]
+    if earlier and result.verdict != "fail":
+        warnings.append(f"This replaces a structure set made from {earlier[-1]}.")
     if warnings and result.verdict != "fail":
         result = replace(result, verdict="review", reasons=(*warnings, *result.reasons))
-    version = Version(fingerprint, series.uid, len(series.images), result.verdict)
+    slices = len(series.images)
+    version = Version(fingerprint, series.uid, slices, result.verdict, series_number=series.number)
     found = "no credible gland" if result.volume_ml is None else f"{result.volume_ml:.1f} ml"
     message = " ".join([f"{result.verdict.upper()}: {found}.", *result.reasons])
+    if earlier and result.verdict == "fail":
+        message += f" The structure set made from {earlier[-1]} has not been replaced."
     return Outcome("finished", message, result.files(), version)
+
+
+def _is_like(header: Dataset, image: Dataset) -> bool:
+    return text(header, "SOPClassUID") == text(image, "SOPClassUID")
+
+
+def _made_from(version: Version, series_uid: str) -> str:
+    """An earlier result's images, as a planning system's list would let one recognise them."""
+    if version.series_uid == series_uid:
+        return f"{version.slices} slices"
+    number = version.series_number
+    return f"series {version.series_uid if number is None else number} ({version.slices} slices)"
 
 
 def _is_echo(version: Version, received_at: float) -> bool:
@@ -86,6 +112,6 @@ def _is_echo(version: Version, received_at: float) -> bool:
 def _unready(evidence: Evidence, patient: bool) -> Outcome | None:
     if evidence.partial:
         return Outcome("held", " ".join(["The series looks incomplete.", *evidence.partial]))
-    if evidence.doubts and patient:
-        return Outcome("waiting", " ".join(["More images may follow.", *evidence.doubts]))
+    if evidence.reasons and patient:
+        return Outcome("waiting", " ".join(["More images may follow.", *evidence.reasons]))
     return None

@@ -18,6 +18,7 @@ _DESTINATION = re.compile(r"(?P<title>.+)@(?P<host>[\w.-]+|\[[\w:.%]+\]):(?P<por
 
 
 def checked_title(text: str) -> str:
+    """An AE title without its padding. Raises `InputError` if DICOM does not allow it."""
     title = text.strip()
     if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:
         raise InputError(f"{text!r} is no AE title. Use 1 to 16 ASCII characters, no backslash.")
@@ -26,14 +27,14 @@ def checked_title(text: str) -> str:
 
 @dataclass(frozen=True)
 class Caller:
-    """An AE title, an address or both. None allows any."""
+    """An allowed caller: an AE title, a network or both. A part that is None allows any."""
 
     title: str | None
     network: ipaddress.IPv4Network | ipaddress.IPv6Network | None
 
     @classmethod
     def parse(cls, text: str) -> Caller:
-        """`MR1@10.0.0.7`, `MR1@10.0.0.0/24`, `10.0.0.7` or `MR1`."""
+        """Read `MR1@10.0.0.7`, `MR1@10.0.0.0/24`, `10.0.0.7` or `MR1`."""
         title, at, address = text.strip().rpartition("@")
         with suppress(ValueError):
             network = ipaddress.ip_network(address, strict=False)
@@ -46,6 +47,7 @@ class Caller:
         return cls(checked_title(text), None)
 
     def admits(self, title: str, address: str) -> bool:
+        """Whether a call with this title, from this IP address, is this caller's."""
         origin = ipaddress.ip_address(address)
         origin = getattr(origin, "ipv4_mapped", None) or origin
         from_there = self.network is None or origin in self.network
@@ -68,6 +70,8 @@ def callers_for(host: str, allow: Sequence[str] | str) -> list[Caller]:
 
 @dataclass(frozen=True)
 class Destination:
+    """The DICOM node that structure sets are sent to."""
+
     title: str
     host: str
     port: int
@@ -75,6 +79,7 @@ class Destination:
 
     @classmethod
     def parse(cls, text: str, tls: ssl.SSLContext | None = None) -> Destination:
+        """Read `TITLE@HOST:PORT`."""
         found = _DESTINATION.fullmatch(text.strip())
         if not found or not 0 < int(found["port"]) < 1 << 16:
             raise InputError(f"{text!r} is no destination. Write it like PACS@10.0.0.9:104.")
@@ -87,14 +92,14 @@ class Destination:
 
 @dataclass(frozen=True)
 class Tls:
-    """PEM files."""
+    """The PEM files for TLS, from which the contexts for both directions are made."""
 
     certificate: PathLike | None
     key: PathLike | None
     authority: PathLike | None
 
     def for_callers(self) -> ssl.SSLContext | None:
-        """With a certificate, callers must use TLS; with an authority too, show one of theirs."""
+        """The server's context, if there is a certificate. An authority also checks callers'."""
         if self.certificate is None:
             return None
         context = self._loaded(_ServerContext(ssl.PROTOCOL_TLS_SERVER))
@@ -103,7 +108,7 @@ class Tls:
         return context
 
     def for_destination(self) -> ssl.SSLContext:
-        """It checks the destination's certificate and name."""
+        """The client's context, which checks the destination's certificate and name."""
         context = self._loaded(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         if self.authority is None:
             context.load_default_certs()

@@ -13,7 +13,7 @@ from glandfit.io.files import PathLike
 from glandfit.listener.examination import Outcome, examine, prepare
 from glandfit.listener.peers import Destination, Tls, callers_for, checked_title
 from glandfit.listener.receiver import Receiver
-from glandfit.listener.sender import DeliveryError, Sender
+from glandfit.listener.sender import DeliveryError, RefusalError, Sender
 from glandfit.listener.spool import Spool
 from glandfit.listener.studies import Studies, Timing, Turn, log
 from glandfit.measures.margins import Margin
@@ -23,14 +23,25 @@ from glandfit.processes import Processes
 
 
 class Listener:
-    """A service that is running. Stop it with `stop`, or by leaving its `with` block."""
+    """A running DICOM service. Stop it with `stop`, or by leaving its `with` block.
+
+    Attributes:
+        port: The TCP port on which it listens.
+
+    Example:
+        >>> listener = glandfit.listen("received", port=0)
+        >>> listener.stop()
+    """
 
     def __init__(self, port: int, running: ExitStack) -> None:
         self.port = port
         self._running = running
 
+    def __repr__(self) -> str:
+        return f"<Listener on port {self.port}>"
+
     def stop(self) -> None:
-        """Work that is under way is taken up again by the next listener in the same folder."""
+        """Stop the service. The next one in the same folder takes up any unfinished study."""
         self._running.close()
 
     def __enter__(self) -> Listener:
@@ -69,16 +80,24 @@ def listen(
         send_to: Where structure sets go, as `TITLE@HOST:PORT`. Without it they are only saved.
         host, port, title: Of this service. Port 0 takes a free one, which `Listener.port` tells.
         allow: Callers, as `TITLE@ADDRESS`. Needed on any `host` but loopback.
-        quiet_s: The silence after which a study is taken to be complete.
-        patience_s: The silence that is needed if there is a doubt of that.
+        quiet_s: Seconds without a new image after which a study is taken to be complete.
+        patience_s: The same, for a series that may still lack images.
         spool_gb, keep_days: The most that is kept of received images, and for how long.
         tls_cert, tls_key: With these, callers must use TLS.
         tls_ca: The authority behind the callers' certificates, and the destination's.
         send_tls: Use TLS to the destination.
         method, model, series, margins, name: As for `segment`.
 
+    Returns:
+        The service, which runs on threads of its own until it is stopped.
+
     Raises:
         InputError: An option is refused, or the port or the folder is taken.
+
+    Example:
+        >>> with glandfit.listen("received", port=0) as listener:
+        ...     listener.port > 0
+        True
     """
     amounts = {"quiet period": quiet_s, "patience": patience_s, "spool's limit": spool_gb}
     for what, amount in (amounts | {"time to keep images": keep_days}).items():
@@ -137,14 +156,14 @@ def _examine_all(studies: Studies, spool: Spool, job: Job, processes: Processes)
 def _send_all(studies: Studies, sender: Sender) -> None:
     while turn := studies.next_to_send():
         try:
-            _send(turn, sender)
+            warning = _send(turn, sender)
         except Exception as error:
             cause = str(error) if isinstance(error, DeliveryError) else sentence_for(error)
-            studies.not_sent(turn, cause)
+            studies.not_sent(turn, cause, refused=isinstance(error, RefusalError))
         else:
-            studies.sent(turn, sender.destination)
+            studies.sent(turn, sender.destination, warning)
 
 
-def _send(turn: Turn, sender: Sender) -> None:
+def _send(turn: Turn, sender: Sender) -> str:
     assert turn.unsent
-    sender.send(turn.unsent.files["rtstruct.dcm"], lambda: turn.is_current)
+    return sender.send(turn.unsent.files["rtstruct.dcm"], lambda: turn.is_current)

@@ -23,7 +23,7 @@ from filelock import FileLock, Timeout
 from glandfit.errors import InputError
 from glandfit.io.output import encode_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATUS = "status.json"
 _BLOCK = 4096
 
@@ -31,6 +31,7 @@ State = Literal["receiving", "waiting", "held", "error", "sending", "finished", 
 
 
 def key_of(uid: str) -> str:
+    """The file or folder name that stands for a UID."""
     return hashlib.sha256(uid.encode(errors="replace")).hexdigest()[:20]
 
 
@@ -49,18 +50,22 @@ class Status:
 
 @dataclass(frozen=True)
 class Version:
-    """A set of images that has been dealt with."""
+    """One result of a study. A better series, or more slices, give the study another."""
 
     fingerprint: str
+    """A checksum of the images and options that it was made from."""
     series_uid: str
     slices: int
     verdict: str
     sent_at: float | None = None
-    """In seconds since 1970."""
+    """When it was delivered, in seconds since 1970."""
+    series_number: int | None = None
+    warning: str = ""
+    """What the destination warned of when it took it."""
 
 
 class Spool:
-    """Not safe between threads; its user holds a lock."""
+    """The received images and each study's status. Not thread-safe: `Studies` holds the lock."""
 
     def __init__(self, folder: Path, limit_bytes: int) -> None:
         self.folder, self.limit_bytes = folder, limit_bytes
@@ -88,7 +93,7 @@ class Spool:
 
     @property
     def keys(self) -> list[str]:
-        """Of the studies that have images here."""
+        """The keys of the studies that have images here."""
         return list(self._sizes)
 
     def images(self, key: str) -> Path:
@@ -98,7 +103,7 @@ class Spool:
         return self.folder / key
 
     def age_s(self, key: str) -> float:
-        """Since a study's last image."""
+        """Seconds since a study's last image came."""
         stamps = [series.stat().st_mtime for series in self.images(key).glob("*")]
         return time.time() - max(stamps, default=0)
 
@@ -114,18 +119,19 @@ class Spool:
         self._sizes[key] = self._sizes.get(key, 0) + growth
 
     def remove(self, key: str) -> None:
-        """A study's images. Its results stay."""
+        """Delete a study's images. Its results stay."""
         shutil.rmtree(self.images(key), ignore_errors=True)
         self._sizes.pop(key, None)
 
     def read_status(self, key: str) -> Status:
-        """If it is missing or damaged, the study is taken to have been interrupted."""
+        """A study's status, in today's format. A missing or damaged one counts as interrupted."""
         path = self.results(key) / STATUS
         with suppress(OSError, KeyError, TypeError, json.JSONDecodeError, UnicodeError):
             fields = json.loads(path.read_bytes())
             if fields["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a later glandfit. Upgrade to use it.")
-            return Status(**fields | {"finished": [Version(**each) for each in fields["finished"]]})
+            finished = [Version(**each) for each in fields["finished"]]
+            return Status(**fields | {"finished": finished, "format_version": FORMAT_VERSION})
         return Status()
 
     def write_status(self, key: str, status: Status) -> None:
@@ -158,7 +164,7 @@ def _write_durably(path: Path, content: bytes) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """Windows cannot open a folder, and journals its entries by itself."""
+    """Flush a folder's entries to disk. Windows cannot, and journals them by itself."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -18,12 +18,15 @@ HEAD_START_S = 3.0
 """Segmenting begins this long before the quiet period ends, and is discarded if an image comes."""
 LONGEST_RETRY_S = 30.0
 _LONGEST_NAP_S = 60.0
+_AGAIN = " It will be tried again."
 
 log = logging.getLogger("glandfit.listener")
 
 
 @dataclass(frozen=True)
 class Timing:
+    """The service's `--quiet`, `--patience` and `--keep`, in seconds."""
+
     quiet_s: float
     patience_s: float
     keep_s: float
@@ -31,7 +34,7 @@ class Timing:
 
 @dataclass(eq=False)
 class Study:
-    """Times are those of `time.monotonic`."""
+    """A study in the spool, and its schedule. Times are those of `time.monotonic`."""
 
     key: str
     status: Status
@@ -44,6 +47,8 @@ class Study:
     send_at: float = math.inf
     unsent: Outcome | None = None
     attempts: int = 0
+    refused: bool = False
+    """Whether the destination is up and refuses its structure set."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,13 @@ class Turn:
 
     @property
     def is_current(self) -> bool:
+        """Whether no image has come since."""
         return self.arrivals == self.study.arrivals
 
 
 class Studies:
+    """Every study's state, behind one lock. Each change is recorded in the spool."""
+
     def __init__(self, spool: Spool, timing: Timing, *, sends: bool) -> None:
         self._spool, self._timing, self._sends = spool, timing, sends
         self._changed = threading.Condition()
@@ -75,6 +83,7 @@ class Studies:
                 self._schedule(study)
 
     def stop(self) -> None:
+        """Wake every waiting thread, and take no more images."""
         with self._changed:
             self._stopped = True
             self._changed.notify_all()
@@ -89,6 +98,7 @@ class Studies:
             study.arrivals += 1
             study.last_image_at = time.monotonic()
             study.unsent, study.examine_at, study.send_at = None, math.inf, math.inf
+            study.refused = False
             if self._sending.get(connection) is not study:
                 self.end_transfer(connection, whole=True)
                 self._sending[connection], study.transfers[connection] = study, True
@@ -103,13 +113,13 @@ class Studies:
             self._spool.add(key, path, image)
 
     def note_loss(self, connection: object) -> None:
-        """An image was refused, so that connection's study is not whole however it ends."""
+        """Record that an image was refused, so that this transfer counts as interrupted."""
         with self._changed:
             if study := self._sending.get(connection):
                 study.transfers[connection] = False
 
     def end_transfer(self, connection: object, *, whole: bool) -> None:
-        """A connection has closed, or has moved on to another study."""
+        """Record that a connection has closed or moved on, and schedule its study."""
         with self._changed:
             if self._stopped or not (study := self._sending.pop(connection, None)):
                 return
@@ -126,6 +136,7 @@ class Studies:
         return self._next("examine_at")
 
     def next_to_send(self) -> Turn | None:
+        """Wait for a structure set that is due for delivery. None once the service stops."""
         return self._next("send_at")
 
     def conclude(self, turn: Turn, outcome: Outcome) -> None:
@@ -153,25 +164,34 @@ class Studies:
                 self._report(study, outcome.state, outcome.message, finished=finished)
             self._changed.notify_all()
 
-    def sent(self, turn: Turn, where: object) -> None:
+    def sent(self, turn: Turn, where: object, warning: str = "") -> None:
+        """Record a delivery, with the destination's warning if it gave one."""
         assert turn.unsent and turn.unsent.version
         study = turn.study
         with self._changed:
-            finished = [*study.status.finished, replace(turn.unsent.version, sent_at=time.time())]
+            version = replace(turn.unsent.version, sent_at=time.time(), warning=warning)
+            finished = [*study.status.finished, version]
+            if warning:
+                log.warning("%s was sent to %s. %s", study.key, where, warning)
             if turn.is_current:
-                study.unsent = None
-                message = f"Sent to {where}. {turn.unsent.message}"
+                study.unsent, study.refused = None, False
+                message = " ".join(
+                    filter(None, [f"Sent to {where}.", warning, turn.unsent.message])
+                )
                 self._report(study, "finished", message, finished=finished)
             else:
                 self._record(study, finished=finished)
 
-    def not_sent(self, turn: Turn, cause: str) -> None:
+    def not_sent(self, turn: Turn, cause: str, *, refused: bool = False) -> None:
+        """Schedule another attempt. After a refusal they grow rarer, up to the patience."""
         study = turn.study
         with self._changed:
             if turn.is_current:
-                pause = min(2.0 ** min(study.attempts, 10) / 2, LONGEST_RETRY_S)
+                study.refused = refused
+                longest = max(self._timing.patience_s * refused, LONGEST_RETRY_S)
+                pause = min(2.0 ** min(study.attempts, 20) / 2, longest)
                 study.send_at, study.attempts = time.monotonic() + pause, study.attempts + 1
-                self._report(study, "sending", f"{cause} It will be tried again.")
+                self._report(study, "sending", cause + _AGAIN)
 
     def _schedule(self, study: Study) -> None:
         quiet = self._timing.quiet_s
@@ -193,12 +213,14 @@ class Studies:
             return None
 
     def _make_room(self, enough: Callable[[], bool]) -> None:
-        """Only the images of finished studies give way, the oldest first."""
+        """Delete the images of finished studies, and then of stuck ones, the oldest first."""
         while not enough():
-            spare = [each for each in self._idle() if each.status.state == "finished"]
+            stuck = self._idle()
+            spare = [each for each in stuck if each.status.state == "finished"] or stuck
             if not spare:
                 raise OSError("the spool is full")
-            self._drop(max(spare, key=lambda each: self._spool.age_s(each.key)))
+            oldest = max(spare, key=lambda each: self._spool.age_s(each.key))
+            self._drop(oldest, "Its images were deleted to make room; send the study again.")
 
     def _expire(self) -> None:
         if time.monotonic() < self._expire_at:
@@ -206,32 +228,33 @@ class Studies:
         self._expire_at = time.monotonic() + _LONGEST_NAP_S
         for study in self._idle():
             if self._spool.age_s(study.key) > self._timing.keep_s:
-                if study.status.state != "finished":
-                    message = f"Its images were deleted. {study.status.message}"
-                    self._report(study, "expired", message)
-                self._drop(study)
+                self._drop(study, "Its images were deleted.")
 
     def _idle(self) -> list[Study]:
-        """Those that nobody is sending, examining or waiting to deliver."""
+        """The studies that are finished, or stuck until someone acts, and not being sent."""
         return [
             study
             for study in self._studies.values()
-            if study.status.state in ("finished", "held", "error") and not study.transfers
+            if (study.status.state in ("finished", "held", "error") or study.refused)
+            and not study.transfers
         ]
 
-    def _drop(self, study: Study) -> None:
+    def _drop(self, study: Study, why: str) -> None:
+        if study.status.state != "finished":
+            self._report(study, "expired", f"{why} {study.status.message.removesuffix(_AGAIN)}")
         study.arrivals += 1
         self._spool.remove(study.key)
         del self._studies[study.key]
 
     def _report(self, study: Study, state: State, message: str, **more: Any) -> None:
         if (state, message) != (study.status.state, study.status.message):
-            level = logging.WARNING if state in ("held", "error", "expired") else logging.INFO
+            stuck = state in ("held", "error", "expired") or study.refused
+            level = logging.WARNING if stuck else logging.INFO
             log.log(level, "%s %s: %s", study.key, state, message)
         self._record(study, state=state, message=message, **more)
 
     def _record(self, study: Study, **changes: Any) -> None:
-        """If the disk refuses, the older status there only has a restart do more than it must."""
+        """Update a status. If it cannot be written, a restart merely repeats some work."""
         study.status = replace(study.status, **changes)
         try:
             self._spool.write_status(study.key, study.status)
