@@ -37,6 +37,8 @@ class Planes:
     contours: list[list[Array]]
     """For each plane, its (n, 3) contours."""
     exclusive: bool = False
+    strays: Sequence[Array] = ()
+    """The few contours that lie across these planes, and were left out."""
 
     @classmethod
     def of(cls, contours: Sequence[Array], exclusive: bool = False) -> Planes | None:
@@ -60,7 +62,9 @@ class Planes:
         order = np.argsort(heights, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > _SAME_PLANE_MM) + 1)
         levels = np.array([heights[group].mean() for group in groups])
-        return cls(normal, levels, [[rings[i] for i in group] for group in groups], exclusive)
+        strays = [unique[index] for index in np.flatnonzero(~parallel)]
+        planes = [[rings[index] for index in group] for group in groups]
+        return cls(normal, levels, planes, exclusive, strays)
 
     @property
     def points(self) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,11 +43,23 @@ def read_itk(path: Path, image_io: str, name: object) -> sitk.Image:
     return image
 
 
-def encode_itk(volume: Volume, suffix: str, *, compress: bool) -> bytes:
+def encode_itk(
+    volume: Volume, suffix: str, *, compress: bool, header: Mapping[str, str] | None = None
+) -> bytes:
+    image = volume.to_itk()
+    for key, value in (header or {}).items():
+        image.SetMetaData(key, value)
     with tempfile.TemporaryDirectory() as folder, _without_warnings():
         path = Path(folder, f"image{suffix}")
-        sitk.WriteImage(volume.to_itk(), str(path), useCompression=compress)
+        sitk.WriteImage(image, str(path), useCompression=compress, compressionLevel=2)
         return path.read_bytes()
+
+
+def layers_of(image: sitk.Image, name: object) -> list[Volume]:
+    """A volume for each component of an image's voxels, as in a layered 3D Slicer segmentation."""
+    count = image.GetNumberOfComponentsPerPixel()
+    parts = (sitk.VectorIndexSelectionCast(image, n) if count > 1 else image for n in range(count))
+    return [from_itk(part, name) for part in parts]
 
 
 def from_itk(image: sitk.Image, name: object) -> Volume:

@@ -1,33 +1,75 @@
-"""STL, PLY and OBJ. Like 3D Slicer, glandfit says `SPACE=LPS` in a header and obeys `SPACE=RAS`."""
+"""STL, PLY, OBJ, VTK and VTP.
+
+Like 3D Slicer, glandfit says `SPACE=LPS` in a header and obeys `SPACE=RAS`.
+"""
 
 import io
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.geometry import Surface
-from glandfit.io.files import MESH_SUFFIXES, PathLike, existing, suffix_of
+from glandfit.geometry import Array, Structure, Structures, Surface
+from glandfit.io.files import MESH_SUFFIXES, PathLike, existing, stem_of, suffix_of
 from glandfit.io.limits import MAX_MESH_BYTES
 
 _HEADER = "glandfit surface in millimetres. SPACE=LPS"
+VTK_SUFFIXES = (".vtk", ".vtp")
 _SIZE_MM = (1.0, 1000.0)
 
 
+def read_mesh(source: PathLike) -> Structures:
+    """A closed mesh that faces outward; or, from VTK polydata, its lines or its points."""
+    path = existing(source, most_bytes=MAX_MESH_BYTES)
+    whole = Structure(stem_of(path), named=False)
+    if suffix_of(path) not in VTK_SUFFIXES:
+        surface, notes = _closed(*_triangles(path), path)
+        return Structures((replace(whole, surface=surface),), str(path), "mesh", notes=notes)
+    from glandfit.io.vtk import read_polydata
+
+    found, notes = read_polydata(path), ()
+    whole = replace(whole, lines=[found.points[each] for each in found.lines])
+    if len(found.faces):
+        surface, notes = _closed(found.points, found.faces, path)
+        whole = replace(whole, surface=surface)
+    elif not whole.lines:
+        whole = replace(whole, points=found.points)
+    return Structures((whole,), str(path), "mesh" if whole.is_solid else "polydata", notes=notes)
+
+
 def read_surface(source: PathLike) -> Surface:
-    """A closed mesh, facing outward."""
+    """The closed mesh in a file."""
+    if (surface := read_mesh(source)[0].surface) is None:
+        raise InputError(f"{source} has no triangles. Export it as a closed surface.")
+    return surface
+
+
+def _triangles(path: Path) -> tuple[Array, Array]:
     import trimesh
 
-    path = existing(source, most_bytes=MAX_MESH_BYTES)
     data = path.read_bytes()
     try:
         with np.errstate(invalid="ignore"):
             loaded = trimesh.load_mesh(
                 io.BytesIO(data), file_type=suffix_of(path)[1:], skip_materials=True
             )
-            mesh = trimesh.Trimesh(loaded.vertices.reshape(len(loaded.vertices), 3), loaded.faces)
+            vertices = loaded.vertices.reshape(len(loaded.vertices), 3)
     except Exception as error:  # Its parsers raise whatever NumPy does on damaged text.
         raise InputError(f"{path} is damaged or is not a mesh. Export it again.") from error
-    if not len(mesh.faces):
+    return vertices * (np.array([-1, -1, 1]) if b"SPACE=RAS" in data[:400] else 1), loaded.faces
+
+
+def _closed(vertices: Array, faces: Array, path: Path) -> tuple[Surface, tuple[str, ...]]:
+    """With equal vertices joined, and a note if small holes had to be filled."""
+    import trimesh
+
+    try:
+        with np.errstate(invalid="ignore"):
+            mesh = trimesh.Trimesh(vertices, faces)
+    except (IndexError, ValueError) as error:
+        raise InputError(f"{path} is damaged or is not a mesh. Export it again.") from error
+    if not (count := len(mesh.faces)):
         raise InputError(f"{path} has no triangles: it may be cut short. Export it again.")
     if not _SIZE_MM[0] < mesh.extents.max() < _SIZE_MM[1]:
         raise InputError(
@@ -37,16 +79,20 @@ def read_surface(source: PathLike) -> Surface:
     if not Surface(mesh.vertices, mesh.faces).is_closed:
         mesh.fill_holes()
         mesh.fix_normals()
-    flip = np.array([-1, -1, 1]) if b"SPACE=RAS" in data[:400] else 1
-    surface = Surface(np.asarray(mesh.vertices) * flip, np.asarray(mesh.faces))
+    surface = Surface(np.asarray(mesh.vertices), np.asarray(mesh.faces))
     if not surface.is_closed:
         raise InputError(f"{path} is not a closed surface, so it has no inside. Close its holes.")
-    return surface.outward()
+    added = len(mesh.faces) - count
+    return surface.outward(), (f"Closed holes in the mesh with {added} triangles.",) * bool(added)
 
 
 def encode_surface(surface: Surface, suffix: str = ".stl") -> bytes:
     """Written here because importing trimesh takes longer than segmenting a scan."""
     vertices, faces = surface.vertices, surface.faces
+    if suffix in VTK_SUFFIXES:
+        from glandfit.io.vtk import Polydata, encode_polydata
+
+        return encode_polydata(Polydata(vertices, faces), suffix)
     if suffix == ".stl":
         facets = np.zeros(len(faces), [("normal", "<f4", 3), ("at", "<f4", (3, 3)), ("", "<u2")])
         vectors = surface.face_vectors
