@@ -16,8 +16,14 @@ from .errors import InputError as InputError
 from .geometry import Grid as Grid
 from .geometry import Surface as Surface
 from .geometry import Volume as Volume
-from .io.images import read_scan as read_scan
-from .io.masks import read_mask as read_mask
+from .geometry import Structure as Structure
+from .geometry import Structures as Structures
+from .io.images import Scan as Scan
+from .io.read import read as read
+from .io.read import read_mask as read_mask
+from .io.read import read_scan as read_scan
+from .io.read import read_structures as read_structures
+from .measures.margins import Margin as Margin
 from .listener.service import Listener as Listener
 from .listener.service import listen as listen
 from .pipeline.convert import Conversion as Conversion

@@ -212,6 +212,12 @@ def kind_of(name: str, code: Code | None = None) -> Kind | None:
     )
 
 
+def is_default_name(name: str) -> bool:
+    """Whether a name is just what a program calls a new structure, such as `Segment_1`."""
+    kinds, rest = _parsed(name)
+    return not kinds and not set(rest.split()) - {"segment", "structure", "new", "untitled", "region"}
+
+
 def is_plain_name(name: str) -> bool:
     """Whether a name is nothing but a word for a kind: `PZ` is, and `Femur left` is not."""
     return any(re.fullmatch(kind.synonyms, name.strip().casefold()) for kind in KINDS)

@@ -25,6 +25,7 @@ COMMANDS = (
     "batch",
     "listen",
 )
+_LISTS = ("structure", "mr_structure", "us_structure", "labels", "adjust")
 
 
 class Refusal(click.ClickException):
@@ -40,6 +41,14 @@ class Commands(click.Group):
             return None
         return getattr(importlib.import_module(f"glandfit.cli.{cmd_name}"), cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None and not ctx.resilient_parsing:
+            _refuse_repeats(command, rest, click.Context(command, ctx, name))
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A name that the console has no letters for must not end a finished job.
@@ -48,6 +57,18 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise Refusal(str(error)) from error
+
+
+def _refuse_repeats(command: click.Command, args: list[str], ctx: click.Context) -> None:
+    """Of an option that is given twice, Click would take the last without a word."""
+    _, rest, given = command.make_parser(ctx).parse_args(list(args))
+    for option in given:
+        once = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+        if once and given.count(option) > 1:
+            hint = " For several, put commas between them." * (option.name in _LISTS)
+            raise Refusal(f"{option.opts[-1]} is given more than once. Give it once.{hint}")
+    if isinstance(command, click.Group) and rest and (inner := command.get_command(ctx, rest[0])):
+        _refuse_repeats(inner, rest[1:], click.Context(inner, ctx, rest[0]))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -34,7 +34,12 @@ jobs_option = click.option(
 structure_option = click.option(
     "--structure",
     metavar="NAME",
-    help="The gland's name or label number, where a mask file holds several structures.",
+    help="The gland's name or number, where a file holds several structures; 1,2 is their union.",
+)
+labels_option = click.option(
+    "--labels",
+    metavar="1=PZ,2=TZ",
+    help="Names for the labels of a label map that has none; or an nnU-Net dataset.json.",
 )
 method_option = click.option(
     "--method",

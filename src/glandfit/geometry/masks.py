@@ -12,14 +12,29 @@ MAX_SKIPPED_MM = 12.0
 """Outlined slices further apart than this belong to different things, not to one with a gap."""
 
 
+def parts_of(mask: Array) -> tuple[Array, Array]:
+    """The face-connected parts of a 3D bool array: their labels from 1, and their sizes."""
+    # Parts are found slice by slice, and then joined wherever two overlap.
+    labels, count = np.zeros(mask.shape, np.int32), 0
+    for index in np.flatnonzero(mask.any((1, 2))):
+        found, plane = cv2.connectedComponents(np.ascontiguousarray(mask[index], np.uint8), connectivity=4)
+        labels[index] = np.where(plane, plane + count, 0)
+        count += found - 1
+    both = mask[1:] & mask[:-1]
+    below, above = np.divmod(np.unique(labels[:-1][both] * np.int64(count + 1) + labels[1:][both]), count + 1)
+    root = np.arange(count + 1)
+    while (root[below] != root[above]).any():
+        lower = np.minimum(root[below], root[above])
+        np.minimum.at(root, np.concatenate([root[below], root[above]]), np.tile(lower, 2))
+        while (root != root[root]).any():
+            root = root[root]
+    labels = np.unique(root, return_inverse=True)[1].astype(np.int32)[labels]
+    return labels, np.bincount(labels.ravel())[1:]
+
+
 def largest_part(mask: Array) -> tuple[Array, int]:
     """The largest face-connected part of a 3D bool array, and how many parts there were."""
-    import SimpleITK as sitk
-
-    labels = sitk.GetArrayFromImage(
-        sitk.ConnectedComponent(sitk.GetImageFromArray(mask.astype(np.uint8)))
-    )
-    sizes = np.bincount(labels.ravel())[1:]
+    labels, sizes = parts_of(mask)
     return (labels == sizes.argmax() + 1 if sizes.size else mask), len(sizes)
 
 
@@ -36,37 +51,46 @@ def outline_distance(region: Array) -> Array:
     return np.where(region, distance, -distance)
 
 
-def cleaned(mask: Volume) -> tuple[Volume, list[str]]:
+def cleaned(mask: Volume, *, least_part: float = 1.0) -> tuple[Volume, list[str]]:
     """One solid gland from a mask that isn't empty, and a sentence for each thing changed.
 
-    Skipped slices are interpolated first, so that they don't cut the gland into islands.
+    Skipped slices are interpolated first, so that they don't cut the gland into islands. An island
+    that is over the share `least_part` of the whole is kept.
     """
     part = mask.axial().cropped(mask.grid.axial().spacing)
-    array, voxel_ml, notes = part.array, mask.grid.voxel_ml, []
+    array, spacing, notes = part.array, part.grid.spacing, []
 
-    # Slices may have been drawn across any axis of the array; thick ones are the likeliest.
+    # One gap parts two things, unless it lies between the thick slices that people draw on.
+    thickest = int(np.argmax(spacing * (1.2, 1, 1)))
     skipped = sum(
-        _bridge(np.moveaxis(array, axis, 0), MAX_SKIPPED_MM / part.grid.spacing[axis])
-        for axis in np.argsort(-part.grid.spacing.round(2), kind="stable")
+        _bridge(np.moveaxis(array, axis, 0), MAX_SKIPPED_MM / spacing[axis], 1 + (axis != thickest))
+        for axis in np.roll(range(3), -thickest)
     )
     if skipped:
         notes.append(f"Interpolated {_count(skipped, 'skipped slice')}.")
 
-    gland, parts = largest_part(array)
-    if parts > 1:
-        removed = (array.sum() - gland.sum()) * voxel_ml
-        notes.append(f"Removed {_count(parts - 1, 'island')} ({_ml(removed)}).")
+    labels, sizes = parts_of(array)
+    kept = (sizes > least_part * sizes.sum()) | (np.arange(len(sizes)) == sizes.argmax())
+    gland = np.concatenate([[False], kept])[labels]
+    if not kept.all():
+        removed = sizes[~kept].sum() * mask.grid.voxel_ml
+        notes.append(f"Removed {_count(np.count_nonzero(~kept), 'island')} ({_ml(removed)}).")
 
     # Slice by slice, since the hole left for a urethra is open at both ends.
     solid = np.stack([_without_holes(each) for each in gland])
     if filled := solid.sum() - gland.sum():
-        notes.append(f"Filled holes ({_ml(filled * voxel_ml)}).")
+        notes.append(f"Filled holes ({_ml(filled * mask.grid.voxel_ml)}).")
     return (part.with_array(solid).resampled(mask.grid, nearest=True) if notes else mask), notes
 
 
-def _bridge(slices: Array, widest: float) -> int:
-    """Fill, in place, the empty slices between two that outline the same thing; count them."""
+def _bridge(slices: Array, widest: float, fewest: int) -> int:
+    """Fill, in place, the empty slices between two that outline the same thing; count them.
+
+    Nothing is filled unless there are at least the `fewest` gaps.
+    """
     areas = slices.sum((1, 2))
+    if np.count_nonzero(np.diff(np.flatnonzero(areas)) > 1) < fewest:
+        return 0
     filled = 0
     for below, above in itertools.pairwise(np.flatnonzero(areas)):
         if not 1 < above - below <= max(2, widest):

@@ -88,6 +88,14 @@ class Structure:
         by_role = (kind for kind in anatomy.TARGETS if kind.name == self.role)
         return anatomy.kind_of(self.name, self.code) or next(by_role, None)
 
+    @property
+    def codes(self) -> tuple[Code | None, Code | None]:
+        """The DICOM category and type to export: its own, unless its name says otherwise."""
+        kind, by_code = self.kind, anatomy.kind_of("", self.code)
+        if kind and (self.code is None or self.code == anatomy.TISSUE or by_code not in (None, kind)):
+            return kind.category, kind.code
+        return (None, None) if by_code and not kind else (self.category, self.code)
+
     @cached_property
     def is_solid(self) -> bool:
         """Whether it was drawn as a volume: it has a marked voxel, a closed contour or a mesh."""
@@ -286,6 +294,10 @@ class Structures:
         """Those that are drawn, and that their names or codes say are of one of these kinds."""
         return [each for each in self if each.kind in kinds and not each.is_empty]
 
+    def has(self, wanted: str | int) -> bool:
+        """Whether any structure answers to each name or number, as `select` takes them."""
+        return bool(self._matches(wanted))
+
     def select(self, wanted: str | int) -> list[Structure]:
         """The structures that a user means by a name, a number, or several with commas or `+`.
 
@@ -294,24 +306,18 @@ class Structures:
         Raises:
             InputError: One is not there, or two answer to it. The message lists them all.
         """
-        text = str(wanted).strip()
-        for separator in ("\0", ",", "+"):
-            parts = [part.strip() for part in text.split(separator)]
-            matches = [self._answering(part) for part in parts]
-            if all(matches):
-                break
-        else:
-            parts = [part.strip() for part in text.split(",")]
-            absent = next((part for part in parts if not self._answering(part)), text)
+        if not (matches := self._matches(wanted)):
+            parts = [part.strip() for part in str(wanted).split(",")]
+            absent = next((part for part in parts if not self._answering(part)), str(wanted))
             what = f"label {absent}" if absent.isdecimal() else f"structure named {absent!r}"
             raise InputError(f"{self.source} has no {what}. {self._how_to_choose()}")
-        for part, found in zip(parts, matches, strict=True):
+        for part, found in matches.items():
             if len(found) > 1:
                 raise InputError(
                     f"{self.source} has more than one structure that {part!r} could mean. "
                     f"{self._how_to_choose()}"
                 )
-        return list(dict.fromkeys(found[0] for found in matches))
+        return list(dict.fromkeys(found[0] for found in matches.values()))
 
     def choose(self, wanted: str | int | None = None) -> Structure:
         """One structure: the union of those that `wanted` selects, or else the gland.
@@ -344,6 +350,14 @@ class Structures:
             f"the prostate. {self._how_to_choose()}"
         )
 
+    def _matches(self, wanted: str | int) -> dict[str, list[Structure]]:
+        """Those that answer to each part of the words, or nothing if a part finds none."""
+        for separator in ("\0", ",", "+"):
+            parts = [part.strip() for part in str(wanted).split(separator)]
+            if all((matches := {part: self._answering(part) for part in parts}).values()):
+                return matches
+        return {}
+
     def _answering(self, word: str) -> list[Structure]:
         kind = anatomy.kind_of(word) if anatomy.is_plain_name(word) else None
         for found in (
@@ -362,7 +376,7 @@ class Structures:
         if len({part.frame_of_reference for part in parts}) > 1:
             raise InputError(f"{self.source} has these in different frames of reference. Choose one.")
         parts = [part for part in parts if not part.is_empty] or parts[:1]
-        grid = self.grid or _common_grid(parts)
+        grid = self.grid or common_grid(parts)
         array = np.zeros(grid.shape, bool)
         for part in parts:
             array |= part.voxels(grid).array
@@ -398,10 +412,12 @@ def colours_of(structures: Sequence[Structure]) -> list[Colour]:
     return colours
 
 
-def _common_grid(parts: Sequence[Structure]) -> Grid:
-    """The grid of the largest, widened to hold them all."""
+def common_grid(parts: Sequence[Structure]) -> Grid:
+    """For solids with no scan: the grid of the largest, widened to hold them all."""
     grids = [part.voxels().grid for part in parts]
     grid = max(grids, key=lambda each: float(each.extent_mm.prod()))
+    if len(grids) == 1:
+        return grid
     corners = grid.to_indices(np.concatenate([each.corners for each in grids]))
     return grid.window(
         np.floor(corners.min(0)).astype(int), np.ceil(corners.max(0)).astype(int) + 1

@@ -1,6 +1,8 @@
 """The checks that come before any format's reader."""
 
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeGuard
 
@@ -11,6 +13,8 @@ PathLike = str | os.PathLike[str]
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 MESH_SUFFIXES = (".stl", ".ply", ".obj", ".vtk", ".vtp")
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+"""Names that Windows keeps for devices."""
 
 
 def is_path(source: object) -> TypeGuard[PathLike]:
@@ -36,6 +40,20 @@ def stem_of(path: PathLike) -> str:
     known = suffix in (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".dcm", ".zip", ".mrk.json", ".fcsv", ".csv")
     stem = name[: -len(suffix)] if known else name
     return stem[:-4] if suffix == ".dcm" and stem.lower().endswith(".seg") else stem
+
+
+def file_names(names: Iterable[str]) -> list[str]:
+    """Users' names as stems that every file system takes, and that differ whatever their case."""
+    made: dict[str, str] = {}
+    for name in names:
+        plain = re.sub(r"[^\w +.,()=-]", "_", name).encode()[:100].decode(errors="ignore")
+        stem = first = plain.strip(" .") or "structure"
+        count = 1
+        while stem.casefold() in made or _RESERVED.fullmatch(stem):
+            count += 1
+            stem = f"{first.replace('.', '_')}_{count}"
+        made[stem.casefold()] = stem
+    return list(made.values())
 
 
 def existing(source: PathLike, *, most_bytes: int | None = None) -> Path:

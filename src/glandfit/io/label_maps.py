@@ -13,7 +13,7 @@ from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Structure, Structures, Volume
 from glandfit.io.files import stem_of
 from glandfit.io.images import encode_image
-from glandfit.io.label_names import KEY, Names, encode_names, names_beside, with_stored_names
+from glandfit.io.label_names import Names, encode_names, names_beside, with_stored_names
 from glandfit.io.limits import MAX_STRUCTURES
 
 _FEW_VALUES = 32
@@ -125,7 +125,7 @@ def encode_label_map(structures: Sequence[Structure], grid: Grid, suffix: str, s
         part[box.array] = number
         counts.append(int(np.count_nonzero(box.array)))
     numbered = [replace(each, number=n) for each, n in zip(structures, numbers, strict=True)]
-    return encode_image(Volume(array, grid), suffix, {KEY: encode_names(numbered, counts, stem)})
+    return encode_image(Volume(array, grid), suffix, encode_names(numbered, counts, stem))
 
 
 def _named(bare: list[Structure], names: Names, labels: Volume) -> list[Structure]:

@@ -14,6 +14,7 @@ from glandfit.anatomy import Code
 from glandfit.errors import InputError
 from glandfit.geometry import Structure
 from glandfit.io.files import PathLike, is_path, suffix_of
+from glandfit.io.images import LABELS_KEY
 from glandfit.io.tables import read_text
 
 Labels: TypeAlias = "PathLike | Mapping[int, str]"
@@ -22,7 +23,6 @@ Names: TypeAlias = dict[str, tuple[int, ...]]
 """Each name, and the labels that together make up that structure."""
 
 FORMAT_VERSION = 1
-KEY = "glandfit_labels"
 _NOT_STRUCTURES = ("background", "ignore")
 
 
@@ -78,7 +78,7 @@ def encode_names(structures: Sequence[Structure], counts: Sequence[int], stem: s
         {key: getattr(each, key) for key in facts} | {"voxels": count}
         for each, count in zip(structures, counts, strict=True)
     ]
-    return json.dumps({KEY: {"format_version": FORMAT_VERSION, "stem": stem, "labels": labels}})
+    return json.dumps({LABELS_KEY: {"format_version": FORMAT_VERSION, "stem": stem, "labels": labels}})
 
 
 def with_stored_names(
@@ -90,7 +90,7 @@ def with_stored_names(
     file of one structure that has been renamed goes by its new name.
     """
     with suppress(KeyError, RecursionError, TypeError, ValueError):
-        facts = json.loads(stored)[KEY]
+        facts = json.loads(stored)[LABELS_KEY]
         labels = facts["labels"]
         stated = {each["number"]: each["voxels"] for each in labels if each["voxels"]}
         if stated == counts and (len(labels) > 1 or facts["stem"] == stem):

@@ -21,9 +21,9 @@ from glandfit.io.files import (
     stem_of,
     suffix_of,
 )
-from glandfit.io.images import Scan, checked_scan, image_scan, read_layers
+from glandfit.io.images import LABELS_KEY, Scan, checked_scan, image_scan, read_layers
 from glandfit.io.label_maps import has_greys, structures_of_labels
-from glandfit.io.label_names import KEY, Labels, parse_labels
+from glandfit.io.label_names import Labels, parse_labels
 from glandfit.io.placing import placed
 from glandfit.io.points import POINT_SUFFIXES, read_points
 from glandfit.io.seg_nrrd import is_segmentation, structures_of_layers
@@ -95,7 +95,7 @@ def read(
             return read_scan(source, series, any_series=True)
     elif _holds_voxels(source):
         layers, header = read_layers(source, "image")
-        if len(layers) == 1 and KEY not in header and has_greys(layers[0]):
+        if len(layers) == 1 and LABELS_KEY not in header and has_greys(layers[0]):
             return image_scan(layers[0], name_of(source, "scan"), any_series=True)
         return _of_voxels(source, layers, header, labels)
     return read_structures(source, labels)
@@ -107,6 +107,9 @@ def read_scan(
     *,
     any_series: bool = False,
     drawn_on: str = "",
+    drawn: Structures | None = None,
+    step_mm: float | None = None,
+    axes: str | None = None,
 ) -> Scan:
     """Read an image file or object, or the axial T2 of a DICOM series, study or zip.
 
@@ -115,6 +118,10 @@ def read_scan(
         series: The number, UID or description of the DICOM series to read.
         any_series: Whether to take a series that is alone, whatever its modality or plane.
         drawn_on: The UID of a series to prefer, if it qualifies.
+        drawn: A structure set that was drawn on it, which says the same. It also places an
+            ultrasound series that has no positions of its own.
+        step_mm: The stepper's spacing, for such an ultrasound series.
+        axes: The patient's sides toward which that series' axes grow, such as `"LAI"`.
 
     Returns:
         The scan: its `volume` of float32 in LPS millimetres, and `notes` on how it was read.
@@ -133,7 +140,12 @@ def read_scan(
     if is_path(source) and _is_dicom(source):
         from glandfit.io.dicom.study import read_series
 
-        dicom = read_series(source, series, any_series=any_series, drawn_on=drawn_on)
+        dicom, drawn_on = None, drawn.series_uid if drawn else drawn_on
+        if any_series:
+            from glandfit.io.dicom.ultrasound import read_ultrasound
+
+            dicom = read_ultrasound(source, series=series, drawn=drawn, step_mm=step_mm, axes=axes)
+        dicom = dicom or read_series(source, series, any_series=any_series, drawn_on=drawn_on)
         return checked_scan(Scan(dicom.volume, tuple(dicom.notes), dicom), name, any_series)
     if is_path(source) and format_of(source) != "image":
         raise InputError(f"{source} is not in a format that glandfit reads as a scan. {_FORMATS}")
@@ -275,4 +287,4 @@ def _of_voxels(
     if len(layers) > 1:
         raise InputError(f"{name} holds {len(layers)} volumes. Save the one to use in its own file.")
     path = Path(source).expanduser() if is_path(source) else None
-    return structures_of_labels(layers[0], name, path, parse_labels(labels), header.get(KEY, ""))
+    return structures_of_labels(layers[0], name, path, parse_labels(labels), header.get(LABELS_KEY, ""))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
 from glandfit import anatomy
 from glandfit.anatomy import Code
@@ -125,7 +125,7 @@ def encode_seg_nrrd(structures: Sequence[Structure], grid: Grid) -> bytes:
         }
         fields |= {f"Segment{index}_{key}": own[key] for key in sorted(own)}
 
-    stream = zlib.compressobj(1, wbits=zlib.MAX_WBITS | 16)
+    stream = isal_zlib.compressobj(1, wbits=isal_zlib.MAX_WBITS | 16)
     chunks = [_header(grid, count, fields)]
     for index in range(grid.shape[0]):
         plane = np.zeros((*grid.shape[1:], count), np.uint8)
@@ -163,11 +163,10 @@ def _layers(boxes: Sequence[Volume], grid: Grid) -> list[int]:
 
 
 def _encoded_tags(structure: Structure) -> str:
-    tags, kind = _tags(structure.tags.get("Tags", "")), structure.kind
-    if "TerminologyEntry" not in tags and (structure.code or kind):
-        stated = replace(structure, code=kind.code, category=kind.category) if kind else structure
-        stated = structure if structure.code else stated
-        codes = (stated.category or anatomy.ANATOMICAL, stated.code or anatomy.TISSUE)
+    tags = _tags(structure.tags.get("Tags", ""))
+    category, code = structure.codes
+    if code and "TerminologyEntry" not in tags:
+        codes = (category or anatomy.ANATOMICAL, code)
         coded = ["^".join(re.sub(r"[|~^]", " ", x) for x in (c[1], c[0], c[2])) for c in codes]
         tags["TerminologyEntry"] = "~".join(
             ["Segmentation category and type - DICOM master list", *coded, "^^"]

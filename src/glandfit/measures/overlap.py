@@ -57,6 +57,7 @@ def score(prediction: Volume, reference: Volume) -> Comparison:
 
     The thirds divide the reference's axial slices, with any left over going to the middle.
     Whatever the prediction has beyond the reference's ends counts against the apex or the base.
+    A reference of one or two slices has neither, and their scores are NaN.
     """
     from scipy.spatial import KDTree
 
@@ -76,12 +77,15 @@ def score(prediction: Volume, reference: Volume) -> Comparison:
 
     used = np.flatnonzero(masks[1].any((1, 2)))
     third = round((used[-1] + 1 - used[0]) / 3 - 0.2)
-    cuts = (0, used[0] + third, used[-1] + 1 - third, grid.shape[0])
+    inner = (used[0] + third, used[-1] + 1 - third) if third else (0, grid.shape[0])
+    cuts = (0, *inner, grid.shape[0])
     return Comparison(within(0, cuts[-1]), *(within(*cuts[i : i + 2]) for i in range(3)))
 
 
 def _scores(masks: list[Array], distances: list[Array]) -> Scores:
     predicted, expected = (int(np.count_nonzero(mask)) for mask in masks)
+    if not expected:
+        return Scores(*[math.nan] * len(METRICS))
     pooled = np.concatenate(distances)
     finite = pooled.size > 0 and bool(np.isfinite(pooled).all())
     percentiles = (float(np.percentile(each, 95)) for each in distances if each.size)
@@ -90,7 +94,7 @@ def _scores(masks: list[Array], distances: list[Array]) -> Scores:
         hd95_mm=max(percentiles) if finite else math.inf,
         mean_distance_mm=float(pooled.mean()) if finite else math.inf,
         surface_dice=float((pooled <= SURFACE_TOLERANCE_MM + 1e-4).mean()) if finite else 0.0,
-        volume_difference_percent=100 * (predicted / expected - 1) if expected else math.nan,
+        volume_difference_percent=100 * (predicted / expected - 1),
     )
 
 

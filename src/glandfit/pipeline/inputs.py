@@ -1,30 +1,63 @@
-"""A scan, and a person's mask of it, made ready for the methods."""
+"""A scan, and a person's structures on it, made ready for the methods."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from glandfit import anatomy
 from glandfit.errors import InputError
-from glandfit.geometry import Volume
-from glandfit.geometry.masks import cleaned
-from glandfit.io.images import Scan, name_of, read_scan
-from glandfit.io.masks import read_mask, series_of
+from glandfit.geometry import Grid, Structure, Structures, Volume
+from glandfit.geometry.masks import cleaned, parts_of
+from glandfit.io.files import is_path, name_of
+from glandfit.io.images import Scan
+from glandfit.io.placing import placed
+from glandfit.io.read import format_of, read_scan, read_structures
+from glandfit.pipeline.verdict import GLAND_CHANGE, Reason
 
 if TYPE_CHECKING:
     from glandfit.io.images import ImageSource
-    from glandfit.io.masks import MaskSource
+    from glandfit.io.read import StructureSource
 
 MIN_MASK_ML = 1.0
 
 
+@dataclass(frozen=True, eq=False)
+class DrawnGland:
+    """A person's gland, as a solid mask.
+
+    Attributes:
+        structure: As its file has it.
+        mask: On the whole of the grid that was asked for, or else on its own.
+        is_other: Whether its name or code says that it is something other than the prostate.
+        notes: Sentences on how it was read and cleaned.
+        reasons: To review it: it may not be the prostate, or over 2% of it was changed.
+    """
+
+    structure: Structure
+    mask: Volume
+    is_other: bool
+    notes: tuple[str, ...]
+    reasons: tuple[Reason, ...]
+
+
+def listed(value: Any) -> list[Any]:
+    """An argument that may be one thing, several or None, as a list."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
 def axial_scan(
-    source: ImageSource | Scan, series: str | None = None, mask: MaskSource | None = None
+    source: ImageSource | Scan, series: str | None = None, mask: StructureSource | None = None
 ) -> Scan:
     """A scan whose slices are axial or thin, since the models know no other.
 
     Of a study's axial T2 series, the one that `mask` was drawn on comes first.
     """
-    scan = read_scan(source, series, drawn_on=series_of(mask))
+    from_dicom = mask is not None and (isinstance(mask, Structures) or _is_dicom(mask))
+    scan = read_scan(source, series, drawn=read_structures(mask) if from_dicom else None)  # type: ignore[arg-type]
     _, rows, columns = scan.volume.grid.axial().spacing
     if max(rows, columns) > max(2.0, 2 * min(rows, columns)):
         plane = "coronal" if rows > columns else "sagittal"
@@ -33,13 +66,102 @@ def axial_scan(
     return scan
 
 
-def mask_of(scan: Scan, source: MaskSource, structure: str | None) -> tuple[Volume, list[str]]:
-    """One solid gland on the scan's grid, and what was cleaned to get it."""
-    frame = scan.dicom.frame_of_reference if scan.dicom else None
-    mask = read_mask(source, scan.volume.grid, structure, frame_of_reference=frame or None)
-    if mask.volume_ml < MIN_MASK_ML:
+def check_named(found: Structures) -> None:
+    """Refuse a map of several labels of which none has a name, since nothing says what they are."""
+    if len(found.solids) > 1 and found.format == "labels" and not any(each.named for each in found):
+        found.choose()
+
+
+def drawn_gland(
+    found: Structures,
+    structure: str | int | None = None,
+    grid: Grid | None = None,
+    frame_of_reference: str | None = None,
+    *,
+    clean: bool = True,
+) -> DrawnGland:
+    """The structure that a user has given as the gland, with all that was done to it.
+
+    Args:
+        found: The file's structures.
+        structure: The gland's name or number. The default is that of `Structures.choose`.
+        grid: Its scan's. The default is the file's own.
+        frame_of_reference: Its scan's, if that is DICOM.
+        clean: Whether to fill its holes and skipped slices, and to remove specks.
+
+    Raises:
+        InputError: The choice is ambiguous, or the gland is empty, tiny or off the scan.
+    """
+    chosen, grid = found.choose(structure), grid or found.grid
+    result = placed(replace(found, members=(chosen,)), grid, frame_of_reference, solid=True)
+    drawn = result.structures[0].voxels(grid)
+    if drawn.volume_ml < MIN_MASK_ML:
         raise InputError(
-            f"{name_of(source, 'mask')} marks only {mask.volume_ml:.2g} ml of its scan, too little "
-            "for a gland. Check that it is the right structure."
+            f"{found.source} marks only {drawn.volume_ml:.2g} ml, too little for a gland. Check "
+            "that it is the right structure."
         )
-    return cleaned(mask)
+    mask, changes = cleaned(drawn, least_part=GLAND_CHANGE) if clean else (drawn, [])
+    is_other, reasons = _identity(chosen, picked=structure is not None)
+    if result.losses[0] > GLAND_CHANGE:
+        reasons.append(Reason(f"{' '.join(result.notes)} Check the contour against its scan."))
+    sizes = parts_of(mask.cropped().array)[1]
+    if (parts := np.count_nonzero(sizes > GLAND_CHANGE * sizes.sum())) > 1:
+        text = f"The gland is drawn as {parts} separate parts. Join them, or remove what is not gland."
+        reasons.append(Reason(text))
+    changed = np.count_nonzero(mask.array != drawn.array) if changes else 0
+    if (share := changed / np.count_nonzero(drawn.array)) > GLAND_CHANGE:
+        text = f"The contour had gaps, holes or separate parts, and mending it changed {share:.0%}"
+        slices = np.flatnonzero(mask.with_array(mask.array != drawn.array).axial().array.any((1, 2)))
+        reasons.append(Reason(f"{text} of it. {' '.join(changes)}", slices=tuple(slices.tolist())))
+    notes = (*found.notes, *result.notes, *changes)
+    return DrawnGland(chosen, mask, is_other, notes, tuple(reasons))
+
+
+def _identity(structure: Structure, *, picked: bool) -> tuple[bool, list[Reason]]:
+    """Whether it is something other than the prostate, and the reason to ask if so.
+
+    Giving a file as the gland says what a nameless mask is, and picking a structure says what an
+    unknown name means. A planning system's CTV is often just the prostate.
+    """
+    kind, name = structure.kind, structure.name
+    mentioned = [each for each in anatomy.kinds_named_in(name) if each is not anatomy.PROSTATE]
+    # A bare file called `zones_pz_tz` is most likely both.
+    is_whole = set(mentioned) >= set(anatomy.ZONES)
+    unknown = structure.named and not picked and not anatomy.is_default_name(name)
+    if kind is anatomy.PROSTATE or is_whole or not (kind or mentioned or unknown):
+        return False, []
+    if picked and kind is anatomy.CTV:
+        return True, []
+    if kind or mentioned:
+        return True, [Reason(f"The structure given as the gland is {name!r}, not the prostate. Give the prostate, or rename it if that is what it is.")]
+    return True, [Reason(f"The structure given as the gland is {name!r}, which does not say that it is the prostate. If it is, name it with --structure.")]
+
+
+def added_structures(
+    files: Sequence[Structures], scan: Scan, taken: Sequence[str]
+) -> tuple[list[Structure], list[str]]:
+    """Every drawn structure of these files on a scan's grid, under a name that no other has."""
+    names, members, notes = {each.casefold() for each in taken}, [], list[str]()
+    for found in files:
+        check_named(found)
+        drawn = replace(found, members=tuple(each for each in found if not each.is_empty))
+        if not drawn.members:
+            raise InputError(f"{found.source} is empty: nothing is drawn in it. Check its export.")
+        result = placed(drawn, scan.volume.grid, scan.frame_of_reference)
+        notes += [*found.notes, *result.notes]
+        for each in result.structures:
+            offers = (f"{each.name} {n}" if n > 1 else each.name for n in range(1, len(names) + 3))
+            name = next(offer for offer in offers if offer.casefold() not in names)
+            notes += [f"Another structure is named {each.name}, so this one is {name}."] * (name != each.name)
+            names.add(name.casefold())
+            members.append(replace(each, name=name))
+    return members, notes
+
+
+def _is_dicom(source: object) -> bool:
+    return is_path(source) and format_of(source) == "dicom"
+
+
+def mask_of(scan: Scan, source: StructureSource, structure: str | None) -> tuple[Volume, list[str]]:
+    found = drawn_gland(read_structures(source), structure, scan.volume.grid, scan.frame_of_reference)
+    return found.mask, list(found.notes)

@@ -45,15 +45,6 @@ def code_in(dataset: Dataset, keyword: str) -> Code | None:
     return Code(value, scheme, meaning) if value else None
 
 
-def codes_of(structure: Structure) -> tuple[Code | None, Code | None]:
-    """The category and type to write: its own, unless its name says that it is something else."""
-    kind, own = structure.kind, structure.code
-    by_code = own and Structure("", code=own).kind
-    if kind and (own is None or own.value == "85756007" or by_code not in (None, kind)):
-        return kind.category, kind.code
-    return (None, None) if by_code and not kind else (structure.category, own)
-
-
 def to_lab(colour: Colour) -> list[int]:
     """sRGB as DICOM's scaled CIELab."""
     rgb = np.divide(colour, 255)

@@ -12,7 +12,6 @@ from glandfit.geometry import Array, Grid, Structure, Structures
 from glandfit.geometry.contours import trace
 from glandfit.geometry.structure import colours_of
 from glandfit.io.dicom import derived
-from glandfit.io.dicom.concepts import codes_of
 from glandfit.io.dicom.datasets import first_item, items
 from glandfit.io.dicom.derived import item
 from glandfit.io.dicom.read_rtstruct import CONTOUR_DATA
@@ -99,7 +98,7 @@ def _observation(structure: Structure, number: int) -> Dataset:
         RTROIInterpretedType=derived.code_string(structure.role or usual),
         ROIInterpreter=None,
     )
-    category, code = codes_of(structure)
+    category, code = structure.codes
     if code:
         observation.RTROIIdentificationCodeSequence = derived.coded(code)
     if code and category:

@@ -12,7 +12,7 @@ from glandfit.anatomy import Code, Colour
 from glandfit.geometry import Grid, Structure, Volume
 from glandfit.geometry.structure import colours_of
 from glandfit.io.dicom import derived
-from glandfit.io.dicom.concepts import codes_of, to_lab
+from glandfit.io.dicom.concepts import to_lab
 from glandfit.io.dicom.datasets import text
 from glandfit.io.dicom.derived import coded, decimals, item
 from glandfit.io.dicom.study import Series
@@ -89,7 +89,7 @@ def encode_seg(
 
 
 def _segment(number: int, structure: Structure, name: str, colour: Colour) -> Dataset:
-    category, code = codes_of(structure)
+    category, code = structure.codes
     segment = item(
         SegmentNumber=number,
         SegmentLabel=name,
