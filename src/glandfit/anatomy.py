@@ -215,7 +215,13 @@ def kind_of(name: str, code: Code | None = None) -> Kind | None:
 def is_default_name(name: str) -> bool:
     """Whether a name is just what a program calls a new structure, such as `Segment_1`."""
     kinds, rest = _parsed(name)
-    return not kinds and not set(rest.split()) - {"segment", "structure", "new", "untitled", "region"}
+    return not kinds and not set(rest.split()) - {
+        "segment",
+        "structure",
+        "new",
+        "untitled",
+        "region",
+    }
 
 
 def is_plain_name(name: str) -> bool:

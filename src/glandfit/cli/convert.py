@@ -38,7 +38,9 @@ from glandfit.cli import common
     metavar="FORMAT",
     help="rtstruct, seg, or an extension such as stl.  [default: DEST's; nii.gz in a folder]",
 )
-@click.option("--us-step", type=common.NUMBER, metavar="MM", help="An ultrasound stepper's spacing.")
+@click.option(
+    "--us-step", type=common.NUMBER, metavar="MM", help="An ultrasound stepper's spacing."
+)
 @common.json_option
 def convert(src: tuple[Path, ...], dest: str, as_json: bool, **options: Any) -> None:
     """Gather structures into one file, split them into many, or write a scan as an image.
@@ -47,9 +49,17 @@ def convert(src: tuple[Path, ...], dest: str, as_json: bool, **options: Any) -> 
     .vtp; .csv, .fcsv, .mrk.json; .dcm for an RTSTRUCT, or .seg.dcm for a SEG. A folder/ gets a
     file for each structure.
     """
-    done = glandfit.convert(src, dest, **options | {"structure": options["structure"] or None})
+    options["structure"] = options["structure"] or None
+    done = glandfit.convert(src, dest, **options)
     if as_json:
         common.print_json(vars(done) | {"path": str(done.path)})
         return
-    volumes = [f"{name} {ml:.{1 if ml > 10 else 2}f} ml" if ml else name for name, ml in done.volumes_ml.items()]
-    click.echo("\n".join([*done.notes, f"Wrote {done.path} ({done.format}): {', '.join(volumes) or 'the scan'}."]))
+    volumes = [
+        f"{name} {ml:.{1 if ml > 10 else 2}f} ml" if ml else name
+        for name, ml in done.volumes_ml.items()
+    ]
+    click.echo(
+        "\n".join(
+            [*done.notes, f"Wrote {done.path} ({done.format}): {', '.join(volumes) or 'the scan'}."]
+        )
+    )

@@ -94,7 +94,7 @@ class Grid:
         return self.to_points(list(itertools.product(*((0, size - 1) for size in self.shape))))
 
     def describe(self) -> str:
-        """Such as "384 x 384 x 19 at 0.5 x 0.5 x 3 mm", with the columns first as viewers say it."""
+        """Such as "384 x 384 x 19 at 0.5 x 0.5 x 3 mm", with the columns first."""
         spacing = " x ".join(f"{each:.3g}" for each in self.spacing[::-1])
         return f"{' x '.join(map(str, self.shape[::-1]))} at {spacing} mm"
 

@@ -17,11 +17,15 @@ def parts_of(mask: Array) -> tuple[Array, Array]:
     # Parts are found slice by slice, and then joined wherever two overlap.
     labels, count = np.zeros(mask.shape, np.int32), 0
     for index in np.flatnonzero(mask.any((1, 2))):
-        found, plane = cv2.connectedComponents(np.ascontiguousarray(mask[index], np.uint8), connectivity=4)
+        found, plane = cv2.connectedComponents(
+            np.ascontiguousarray(mask[index], np.uint8), connectivity=4
+        )
         labels[index] = np.where(plane, plane + count, 0)
         count += found - 1
     both = mask[1:] & mask[:-1]
-    below, above = np.divmod(np.unique(labels[:-1][both] * np.int64(count + 1) + labels[1:][both]), count + 1)
+    below, above = np.divmod(
+        np.unique(labels[:-1][both] * np.int64(count + 1) + labels[1:][both]), count + 1
+    )
     root = np.arange(count + 1)
     while (root[below] != root[above]).any():
         lower = np.minimum(root[below], root[above])
@@ -64,7 +68,7 @@ def cleaned(mask: Volume, *, least_part: float = 1.0) -> tuple[Volume, list[str]
     thickest = int(np.argmax(spacing * (1.2, 1, 1)))
     skipped = sum(
         _bridge(np.moveaxis(array, axis, 0), MAX_SKIPPED_MM / spacing[axis], 1 + (axis != thickest))
-        for axis in np.roll(range(3), -thickest)
+        for axis in np.roll(range(3), -thickest).tolist()
     )
     if skipped:
         notes.append(f"Interpolated {_count(skipped, 'skipped slice')}.")
@@ -74,7 +78,7 @@ def cleaned(mask: Volume, *, least_part: float = 1.0) -> tuple[Volume, list[str]
     gland = np.concatenate([[False], kept])[labels]
     if not kept.all():
         removed = sizes[~kept].sum() * mask.grid.voxel_ml
-        notes.append(f"Removed {_count(np.count_nonzero(~kept), 'island')} ({_ml(removed)}).")
+        notes.append(f"Removed {_count(int((~kept).sum()), 'island')} ({_ml(removed)}).")
 
     # Slice by slice, since the hole left for a urethra is open at both ends.
     solid = np.stack([_without_holes(each) for each in gland])

@@ -92,7 +92,9 @@ class Structure:
     def codes(self) -> tuple[Code | None, Code | None]:
         """The DICOM category and type to export: its own, unless its name says otherwise."""
         kind, by_code = self.kind, anatomy.kind_of("", self.code)
-        if kind and (self.code is None or self.code == anatomy.TISSUE or by_code not in (None, kind)):
+        if kind and (
+            self.code is None or self.code == anatomy.TISSUE or by_code not in (None, kind)
+        ):
             return kind.category, kind.code
         return (None, None) if by_code and not kind else (self.category, self.code)
 
@@ -374,7 +376,9 @@ class Structures:
         if len(parts) == 1:
             return parts[0]
         if len({part.frame_of_reference for part in parts}) > 1:
-            raise InputError(f"{self.source} has these in different frames of reference. Choose one.")
+            raise InputError(
+                f"{self.source} has these in different frames of reference. Choose one."
+            )
         parts = [part for part in parts if not part.is_empty] or parts[:1]
         grid = self.grid or common_grid(parts)
         array = np.zeros(grid.shape, bool)

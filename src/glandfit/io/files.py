@@ -37,7 +37,15 @@ def suffix_of(path: PathLike) -> str:
 def stem_of(path: PathLike) -> str:
     """The name without the extension of a format that glandfit reads."""
     name, suffix = Path(path).name, suffix_of(path)
-    known = suffix in (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".dcm", ".zip", ".mrk.json", ".fcsv", ".csv")
+    known = suffix in (
+        *IMAGE_SUFFIXES,
+        *MESH_SUFFIXES,
+        ".dcm",
+        ".zip",
+        ".mrk.json",
+        ".fcsv",
+        ".csv",
+    )
     stem = name[: -len(suffix)] if known else name
     return stem[:-4] if suffix == ".dcm" and stem.lower().endswith(".seg") else stem
 

@@ -96,7 +96,7 @@ def read_image(source: ImageSource, role: str = "image") -> Volume:
 def read_layers(
     source: Any, role: str, most: int | None = None
 ) -> tuple[list[Volume], dict[str, str]]:
-    """An image's volumes, of which only a layered segmentation has several, and its header's text."""
+    """An image's volumes, of which a layered segmentation has several, and its header's text."""
     name, header = name_of(source, role), dict[str, str]()
     if isinstance(source, Volume):
         layers = [source]
@@ -112,7 +112,9 @@ def read_layers(
             "Give a path, a SimpleITK image or a nibabel image."
         )
     if most and len(layers) > most:
-        raise InputError(f"{name} holds {len(layers)} volumes. Save the one to use in its own file.")
+        raise InputError(
+            f"{name} holds {len(layers)} volumes. Save the one to use in its own file."
+        )
     grid, dtype = layers[0].grid, layers[0].array.dtype
     check_size(grid.shape, name)
     if dtype.kind not in "buif":
@@ -158,8 +160,13 @@ def encode_image(volume: Volume, suffix: str = ".nii.gz", labels: str = "") -> b
     from glandfit.io.itk import encode_itk
 
     # MetaImage holds only short values.
-    pieces = {f"{LABELS_KEY}_{n:04}": labels[at : at + 200] for n, at in enumerate(range(0, len(labels), 200))}
-    return encode_itk(volume, suffix, compress=True, header={k: f"[{v}]" for k, v in pieces.items()})
+    pieces = {
+        f"{LABELS_KEY}_{n:04}": labels[at : at + 200]
+        for n, at in enumerate(range(0, len(labels), 200))
+    }
+    return encode_itk(
+        volume, suffix, compress=True, header={k: f"[{v}]" for k, v in pieces.items()}
+    )
 
 
 def _read_path(path: Path) -> tuple[list[Volume], dict[str, str]]:

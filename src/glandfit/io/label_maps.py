@@ -34,7 +34,11 @@ def has_greys(volume: Volume) -> bool:
 
 
 def structures_of_labels(
-    volume: Volume, source: str, path: Path | None = None, names: Names | None = None, stored: str = ""
+    volume: Volume,
+    source: str,
+    path: Path | None = None,
+    names: Names | None = None,
+    stored: str = "",
 ) -> Structures:
     """A structure for each label, or the one that a probability map marks.
 
@@ -175,7 +179,9 @@ def _lies_in_patches(array: Array) -> bool:
     if same.mean() < 0.3 if same.size else True:
         return False
     _, index, counts = np.unique(here[marked], return_inverse=True, return_counts=True)
-    return len(counts) <= MAX_STRUCTURES and bool(np.median(np.bincount(index, same) / counts) > 0.3)
+    return len(counts) <= MAX_STRUCTURES and bool(
+        np.median(np.bincount(index, same) / counts) > 0.3
+    )
 
 
 def _thresholded(array: Array, source: str) -> Array:

@@ -40,7 +40,9 @@ def parse_labels(labels: Labels | None) -> Names:
     names: Names = {}
     for number, name in ((number.strip(), name.strip()) for number, name in pairs):
         if not re.fullmatch("[0-9]{1,9}", number) or not name or re.search(r"\s\d+=", name):
-            raise InputError(f"--labels {str(labels)[:80]!r} cannot be read. Write it as 1=PZ,2=TZ.")
+            raise InputError(
+                f"--labels {str(labels)[:80]!r} cannot be read. Write it as 1=PZ,2=TZ."
+            )
         if any(int(number) in each for each in names.values()):
             raise InputError(f"--labels names the label {number} twice. Give each one name.")
         if int(number):
@@ -51,7 +53,9 @@ def parse_labels(labels: Labels | None) -> Names:
 def names_beside(path: Path) -> Names:
     """From the `dataset.json` of the nnU-Net data set, or of its predictions, that a file is in."""
     folder = path.absolute().parent
-    dataset = (folder.parent if re.fullmatch("labelsT[rs]", folder.name) else folder) / "dataset.json"
+    dataset = (
+        folder.parent if re.fullmatch("labelsT[rs]", folder.name) else folder
+    ) / "dataset.json"
     return _of_dataset(dataset) if dataset.is_file() else {}
 
 
@@ -60,11 +64,20 @@ def _of_dataset(path: PathLike) -> Names:
     text, names = read_text(path), {}
     try:
         for key, value in json.loads(text)["labels"].items():
-            name, numbers = (value, key) if key.isdecimal() and isinstance(value, str) else (key, value)
+            name, numbers = (
+                (value, key) if key.isdecimal() and isinstance(value, str) else (key, value)
+            )
             numbers = tuple(map(int, numbers if isinstance(numbers, list) else [numbers]))
             if any(numbers) and name.casefold() not in _NOT_STRUCTURES:
                 names[name] = numbers
-    except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
+    except (
+        AttributeError,
+        KeyError,
+        OverflowError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f'{path} is not an nnU-Net data set: it needs "labels", such as {{"PZ": 1}}.'
         ) from error
@@ -78,7 +91,9 @@ def encode_names(structures: Sequence[Structure], counts: Sequence[int], stem: s
         {key: getattr(each, key) for key in facts} | {"voxels": count}
         for each, count in zip(structures, counts, strict=True)
     ]
-    return json.dumps({LABELS_KEY: {"format_version": FORMAT_VERSION, "stem": stem, "labels": labels}})
+    return json.dumps(
+        {LABELS_KEY: {"format_version": FORMAT_VERSION, "stem": stem, "labels": labels}}
+    )
 
 
 def with_stored_names(
@@ -111,5 +126,7 @@ def _described(structure: Structure, facts: dict[str, Any]) -> Structure:
         category=category,
         role=str(facts["role"]),
         colour=(red, green, blue) if facts["colour"] else None,
-        origin=facts["origin"] if facts["origin"] in ("automatic", "semiautomatic", "manual") else "",
+        origin=facts["origin"]
+        if facts["origin"] in ("automatic", "semiautomatic", "manual")
+        else "",
     )

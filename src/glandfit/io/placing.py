@@ -28,7 +28,11 @@ class Placed:
 
 
 def placed(
-    found: Structures, grid: Grid | None, frame_of_reference: str | None = None, *, solid: bool = False
+    found: Structures,
+    grid: Grid | None,
+    frame_of_reference: str | None = None,
+    *,
+    solid: bool = False,
 ) -> Placed:
     """Rasterise the solid structures on a grid, or each on one of its own if there is none.
 
@@ -73,7 +77,9 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
     if grid and (outside := structure.outside_ml(grid)) > 0:
         loss = outside / (outside + mask.volume_ml)
         share = f"{loss:.0%}" if loss >= 0.01 else "under 1%"
-        notes.append(f"{name}: {share} of it ({outside:.2f} ml) lies outside the scan, and is cut off.")
+        notes.append(
+            f"{name}: {share} of it ({outside:.2f} ml) lies outside the scan, and is cut off."
+        )
     elif not mask.array.any():
         loss = 1.0
         notes.append(f"{name} is too thin to hold the centre of any voxel, so its mask is empty.")
@@ -81,7 +87,9 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
     if planes is None:
         return result, notes, loss
     if strays := planes.strays:
-        notes.append(f"{name}: left out {len(strays)} contours that cross the planes of the others.")
+        notes.append(
+            f"{name}: left out {len(strays)} contours that cross the planes of the others."
+        )
         loss = max(loss, len(strays) / len(structure.contours))
     if structure.lines:
         notes.append(f"{name}: its {len(structure.lines)} open contours add nothing to its volume.")
@@ -93,7 +101,9 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
         if not loss and not structure.exclusive:
             result = replace(structure, mask=mask, slab_mm=structure.slab_mm)
     elif grid and len(used) > len(planes.heights):
-        notes.append(f"{name}: interpolated its {len(planes.heights)} planes onto {len(used)} slices.")
+        notes.append(
+            f"{name}: interpolated its {len(planes.heights)} planes onto {len(used)} slices."
+        )
     return result, notes, loss
 
 

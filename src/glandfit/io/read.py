@@ -29,6 +29,7 @@ from glandfit.io.points import POINT_SUFFIXES, read_points
 from glandfit.io.seg_nrrd import is_segmentation, structures_of_layers
 
 if TYPE_CHECKING:
+    from glandfit.io.dicom.study import Series
     from glandfit.io.images import ImageSource
 
 StructureSource: TypeAlias = "ImageSource | Surface | Structure | Structures"
@@ -140,7 +141,8 @@ def read_scan(
     if is_path(source) and _is_dicom(source):
         from glandfit.io.dicom.study import read_series
 
-        dicom, drawn_on = None, drawn.series_uid if drawn else drawn_on
+        dicom: Series | None = None
+        drawn_on = drawn.series_uid if drawn else drawn_on
         if any_series:
             from glandfit.io.dicom.ultrasound import read_ultrasound
 
@@ -181,9 +183,13 @@ def read_structures(
     if isinstance(source, Structures):
         return source
     if isinstance(source, Structure):
-        return Structures((source,), "The structure", grid=source.mask.grid if source.mask else None)
+        return Structures(
+            (source,), "The structure", grid=source.mask.grid if source.mask else None
+        )
     if isinstance(source, Surface):
-        return Structures((Structure("Structure", surface=source, named=False),), "The mesh", "mesh")
+        return Structures(
+            (Structure("Structure", surface=source, named=False),), "The mesh", "mesh"
+        )
     if not is_path(source) or (family := format_of(source)) == "image":
         return _of_voxels(source, *read_layers(source, "mask"), labels)
     if family == "mesh":
@@ -216,7 +222,7 @@ def read_together(
         several = [is_map and len(each) > 1 for is_map, each in zip(maps, found, strict=True)]
         if not any(maps):
             raise InputError("--labels names the labels of a label map, and no input is one.")
-        for index in np.flatnonzero(several if any(several) else maps):
+        for index in np.flatnonzero(several if any(several) else maps).tolist():
             found[index] = read_structures(sources[index], labels)
     return found
 
@@ -245,7 +251,7 @@ def read_mask(
         A `Volume` of bool.
 
     Raises:
-        InputError: The choice is ambiguous, the structure is empty, or most of it is outside `like`.
+        InputError: The choice is ambiguous, or the structure is empty or mostly outside `like`.
 
     Example:
         >>> glandfit.read_mask("edited_rtstruct.dcm", structure="bladder").volume_ml > 0
@@ -285,6 +291,10 @@ def _of_voxels(
     if is_segmentation(header):
         return structures_of_layers(layers, header, name)
     if len(layers) > 1:
-        raise InputError(f"{name} holds {len(layers)} volumes. Save the one to use in its own file.")
+        raise InputError(
+            f"{name} holds {len(layers)} volumes. Save the one to use in its own file."
+        )
     path = Path(source).expanduser() if is_path(source) else None
-    return structures_of_labels(layers[0], name, path, parse_labels(labels), header.get(LABELS_KEY, ""))
+    return structures_of_labels(
+        layers[0], name, path, parse_labels(labels), header.get(LABELS_KEY, "")
+    )

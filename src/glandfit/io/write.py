@@ -92,7 +92,7 @@ def renamings(structures: Sequence[Structure], format: str) -> list[str]:
     from glandfit.io.dicom.derived import names_of
 
     return [
-        f"{each.name!r} is called {name!r} in DICOM, where names must differ and be short and plain."
+        f"{each.name!r} is called {name!r} in DICOM, whose names are distinct, short and plain."
         for each, name in zip(structures, names_of(structures), strict=True)
         if name != each.name
     ]

@@ -112,7 +112,9 @@ class Margin:
         sizes = list(self.sizes_mm.values())
         usual = max(sizes, key=sizes.count)
         others = [f"{side} {size:g} mm" for side, size in self.sizes_mm.items() if size != usual]
-        others += [f"round {self.of}"] * bool(self.of) + [f"avoiding {self.avoid}"] * bool(self.avoid)
+        others += [f"round {self.of}"] * bool(self.of) + [f"avoiding {self.avoid}"] * bool(
+            self.avoid
+        )
         return ", ".join([f"{usual:g} mm", *others])
 
     def spec(self) -> str:

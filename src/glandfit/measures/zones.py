@@ -54,7 +54,7 @@ def zone_structures(zones: Volume, origin: Origin) -> list[Structure]:
 
 
 def zone_measures(zones: Volume | None, psa: float | None) -> dict[str, float | None]:
-    """Their volumes, and the PSA over the transition zone's, in ng/ml per ml. None without zones."""
+    """Their volumes, and the PSA over the transition zone's, in ng/ml per ml; or else Nones."""
     peripheral, transition = (
         None if zones is None else np.count_nonzero(zones.array == label) * zones.grid.voxel_ml
         for label in (PERIPHERAL, TRANSITION)
@@ -62,11 +62,15 @@ def zone_measures(zones: Volume | None, psa: float | None) -> dict[str, float | 
     return {
         "peripheral_zone_ml": peripheral and round(peripheral, 3),
         "transition_zone_ml": transition and round(transition, 3),
-        "transition_zone_psa_density": round(psa / transition, 5) if psa is not None and transition else None,
+        "transition_zone_psa_density": round(psa / transition, 5)
+        if psa is not None and transition
+        else None,
     }
 
 
-def lesion_places(lesion: Volume, gland: Volume, zones: Volume | None, sectors: Sectors) -> dict[str, Any]:
+def lesion_places(
+    lesion: Volume, gland: Volume, zones: Volume | None, sectors: Sectors
+) -> dict[str, Any]:
     """The `Place` of a lesion's largest focus as plain values, and `foci` if it has several."""
     box = lesion.cropped()
     labels, sizes = parts_of(box.array)

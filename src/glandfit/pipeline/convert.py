@@ -15,13 +15,28 @@ from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Structure, Structures
 from glandfit.geometry.structure import common_grid
-from glandfit.io.files import MESH_SUFFIXES, PathLike, file_names, is_path, name_of, stem_of, suffix_of
+from glandfit.io.files import (
+    MESH_SUFFIXES,
+    PathLike,
+    file_names,
+    is_path,
+    name_of,
+    stem_of,
+    suffix_of,
+)
 from glandfit.io.images import Scan, encode_image
 from glandfit.io.output import check_file, check_folder, save_file, save_folder
 from glandfit.io.placing import placed
 from glandfit.io.read import format_of, read, read_scan, read_structures, read_together
-from glandfit.io.write import DICOM_KINDS, FORMATS, LABEL_MAPS, POINT_FILES, can_hold
-from glandfit.io.write import encode_structures, renamings
+from glandfit.io.write import (
+    DICOM_KINDS,
+    FORMATS,
+    LABEL_MAPS,
+    POINT_FILES,
+    can_hold,
+    encode_structures,
+    renamings,
+)
 from glandfit.pipeline.inputs import check_named, listed
 
 if TYPE_CHECKING:
@@ -102,13 +117,17 @@ def convert(
     path, (format, to_folder) = Path(dest).expanduser(), _destination(dest, to)
     if not sources:
         raise InputError("There is nothing to convert. Give at least one file.")
-    if any(is_path(each) and Path(each).expanduser().resolve() == path.resolve() for each in sources):
+    if any(
+        is_path(each) and Path(each).expanduser().resolve() == path.resolve() for each in sources
+    ):
         raise InputError(f"{path} is the input, which is never changed. Choose another name.")
     check_folder(path, kind=KIND) if to_folder else check_file(path)
     wanted = None if series is None else str(series)
+    given = [Path(each).resolve() if is_path(each) else None for each in (*sources, like)]
+    command = repr((given, structure, wanted, name, to, labels, everything)) * all(given[:-1])
     if len(sources) == 1 and structure is None and format in LABEL_MAPS and not to_folder:
         if isinstance(image := _scan_in(sources[0], wanted, like, labels, us_step), Scan):
-            return _save_scan(image, path, format, like and read_scan(like, any_series=True))
+            return _save_scan(image, path, format, like, command)
         sources = [image]
         labels = None
 
@@ -146,7 +165,7 @@ def convert(
     if to_folder:
         save_folder(path, files, kind=KIND)
     else:
-        save_file(path, files[path.name])
+        save_file(path, files[path.name], command)
     return Conversion(path, format, volumes, tuple(notes))
 
 
@@ -170,7 +189,8 @@ def _destination(dest: PathLike, to: str | None) -> tuple[str, bool]:
     if suffix not in FORMATS or format not in (None, suffix):
         raise InputError(
             f"{path} does not name a format{f' that is {format}' * bool(format)}. End it with "
-            f"{', '.join(FORMATS[:-2])}, .dcm for an RTSTRUCT, .seg.dcm for a SEG, or / for a folder."
+            f"{', '.join(FORMATS[:-2])}, .dcm for an RTSTRUCT, .seg.dcm for a SEG, or / for "
+            "a folder."
         )
     return suffix, False
 
@@ -188,17 +208,22 @@ def _scan_in(
     return found
 
 
-def _save_scan(scan: Scan, path: Path, format: str, like: Scan | Any) -> Conversion:
+def _save_scan(
+    scan: Scan, path: Path, format: str, like: ImageSource | None, command: str
+) -> Conversion:
     volume = scan.volume
-    if isinstance(like, Scan):
-        frames = {scan.frame_of_reference, like.frame_of_reference} - {""}
+    if like is not None:
+        other = read_scan(like, any_series=True)
+        frames = {scan.frame_of_reference, other.frame_of_reference} - {""}
         if len(frames) > 1:
-            raise InputError("The two scans are in different frames of reference. Register them first.")
-        volume = volume.resampled(like.volume.grid)
+            raise InputError(
+                "The two scans are in different frames of reference. Register them first."
+            )
+        volume = volume.resampled(other.volume.grid)
     if np.abs(volume.array).max() < 2**15:
         whole = volume.array.astype(np.int16)
         volume = volume.with_array(whole) if np.array_equal(whole, volume.array) else volume
-    save_file(path, encode_image(volume, format))
+    save_file(path, encode_image(volume, format), command)
     return Conversion(path, format, {}, scan.notes)
 
 
@@ -227,7 +252,11 @@ def _chosen(
             if empty := [member for member in members if member.is_empty]:
                 raise InputError(f"{each.source}: {empty[0].name!r} is empty. Choose another.")
         found = [
-            replace(each, members=tuple(members), notes=each.notes if members else (f"Took nothing from {each.source}.",))
+            replace(
+                each,
+                members=tuple(members),
+                notes=each.notes if members else (f"Took nothing from {each.source}.",),
+            )
             for each, members in zip(found, picks, strict=True)
         ]
     for each in found if not wanted else ():
@@ -242,7 +271,10 @@ def _chosen(
             raise InputError(f"{first.source}: {gland.name!r} is empty. Choose with --structure.")
         rest = ", ".join(each.name for each in first if each is not gland and not each.is_empty)
         note = f"Took {gland.name}, and left out {rest}. To keep them, add --all or name a folder."
-        found, count = [replace(first, members=(gland,), notes=first.notes + (note,) * bool(rest))], 1
+        found, count = (
+            [replace(first, members=(gland,), notes=first.notes + (note,) * bool(rest))],
+            1,
+        )
     if name is not None and (count > 1 or not name.strip()):
         raise InputError("--name needs a name, and one structure. Choose it with --structure.")
     if name is None:
@@ -289,7 +321,10 @@ def _own_grid(found: list[Structures], format: str) -> Grid | None:
 
 def _split(found: list[Structures], format: str) -> Iterator[tuple[str, Structures]]:
     """A folder's files: one for each structure, or for each input in a format that holds many."""
-    stems, extension = file_names(stem_of(each.source) for each in found), _EXTENSIONS.get(format, format)
+    stems, extension = (
+        file_names(stem_of(each.source) for each in found),
+        _EXTENSIONS.get(format, format),
+    )
     if format in (".seg.nrrd", *DICOM_KINDS):
         yield from ((stem + extension, each) for stem, each in zip(stems, found, strict=True))
         return

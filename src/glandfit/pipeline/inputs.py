@@ -56,8 +56,9 @@ def axial_scan(
 
     Of a study's axial T2 series, the one that `mask` was drawn on comes first.
     """
-    from_dicom = mask is not None and (isinstance(mask, Structures) or _is_dicom(mask))
-    scan = read_scan(source, series, drawn=read_structures(mask) if from_dicom else None)  # type: ignore[arg-type]
+    if is_path(mask) and format_of(mask) == "dicom":
+        mask = read_structures(mask)
+    scan = read_scan(source, series, drawn=mask if isinstance(mask, Structures) else None)
     _, rows, columns = scan.volume.grid.axial().spacing
     if max(rows, columns) > max(2.0, 2 * min(rows, columns)):
         plane = "coronal" if rows > columns else "sagittal"
@@ -106,12 +107,16 @@ def drawn_gland(
         reasons.append(Reason(f"{' '.join(result.notes)} Check the contour against its scan."))
     sizes = parts_of(mask.cropped().array)[1]
     if (parts := np.count_nonzero(sizes > GLAND_CHANGE * sizes.sum())) > 1:
-        text = f"The gland is drawn as {parts} separate parts. Join them, or remove what is not gland."
+        text = (
+            f"The gland is drawn as {parts} separate parts. Join them, or remove what is not gland."
+        )
         reasons.append(Reason(text))
     changed = np.count_nonzero(mask.array != drawn.array) if changes else 0
     if (share := changed / np.count_nonzero(drawn.array)) > GLAND_CHANGE:
         text = f"The contour had gaps, holes or separate parts, and mending it changed {share:.0%}"
-        slices = np.flatnonzero(mask.with_array(mask.array != drawn.array).axial().array.any((1, 2)))
+        slices = np.flatnonzero(
+            mask.with_array(mask.array != drawn.array).axial().array.any((1, 2))
+        )
         reasons.append(Reason(f"{text} of it. {' '.join(changes)}", slices=tuple(slices.tolist())))
     notes = (*found.notes, *result.notes, *changes)
     return DrawnGland(chosen, mask, is_other, notes, tuple(reasons))
@@ -132,9 +137,12 @@ def _identity(structure: Structure, *, picked: bool) -> tuple[bool, list[Reason]
         return False, []
     if picked and kind is anatomy.CTV:
         return True, []
-    if kind or mentioned:
-        return True, [Reason(f"The structure given as the gland is {name!r}, not the prostate. Give the prostate, or rename it if that is what it is.")]
-    return True, [Reason(f"The structure given as the gland is {name!r}, which does not say that it is the prostate. If it is, name it with --structure.")]
+    cause = (
+        "not the prostate. Give the prostate, or rename it if that is what it is."
+        if kind or mentioned
+        else "which does not say that it is the prostate. If it is, name it with --structure."
+    )
+    return True, [Reason(f"The structure given as the gland is {name!r}, {cause}")]
 
 
 def added_structures(
@@ -152,16 +160,16 @@ def added_structures(
         for each in result.structures:
             offers = (f"{each.name} {n}" if n > 1 else each.name for n in range(1, len(names) + 3))
             name = next(offer for offer in offers if offer.casefold() not in names)
-            notes += [f"Another structure is named {each.name}, so this one is {name}."] * (name != each.name)
+            notes += [f"Another structure is named {each.name}, so this one is {name}."] * (
+                name != each.name
+            )
             names.add(name.casefold())
             members.append(replace(each, name=name))
     return members, notes
 
 
-def _is_dicom(source: object) -> bool:
-    return is_path(source) and format_of(source) == "dicom"
-
-
 def mask_of(scan: Scan, source: StructureSource, structure: str | None) -> tuple[Volume, list[str]]:
-    found = drawn_gland(read_structures(source), structure, scan.volume.grid, scan.frame_of_reference)
+    found = drawn_gland(
+        read_structures(source), structure, scan.volume.grid, scan.frame_of_reference
+    )
     return found.mask, list(found.notes)

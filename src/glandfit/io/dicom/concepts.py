@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset
 
 from glandfit.anatomy import Code, Colour
-from glandfit.geometry import Array, Structure
+from glandfit.geometry import Array
 from glandfit.geometry.structure import Origin
 from glandfit.io.dicom.datasets import first_item, text
 
@@ -14,7 +14,11 @@ NAME_BYTES = 64
 """The longest name that DICOM holds."""
 
 _TO_XYZ = np.array(
-    [[0.4124564, 0.3575761, 0.1804375], [0.2126729, 0.7151522, 0.072175], [0.0193339, 0.119192, 0.9503041]]
+    [
+        [0.4124564, 0.3575761, 0.1804375],
+        [0.2126729, 0.7151522, 0.072175],
+        [0.0193339, 0.119192, 0.9503041],
+    ]
 )
 _TO_XYZ /= _TO_XYZ.sum(1, keepdims=True)
 _TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])

@@ -112,7 +112,7 @@ def _with_contours(
             f"{source}: {structure.name!r} is outlined in over {MAX_PLANES:,} planes. Export fewer."
         )
     notes = [
-        f"{structure.name}: took {count} contours of the type {kind or 'that is not stated'} as closed."
+        f"{structure.name}: took {count} contours of the type {kind or 'unstated'} as closed."
         for kind, count in kinds.items()
         if kind not in _STANDARD_TYPES
     ]
