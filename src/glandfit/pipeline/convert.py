@@ -165,7 +165,7 @@ def convert(
     if to_folder:
         save_folder(path, files, kind=KIND)
     else:
-        save_file(path, files[path.name], command)
+        save_file(path, files[path.name], command=command)
     return Conversion(path, format, volumes, tuple(notes))
 
 
@@ -223,7 +223,7 @@ def _save_scan(
     if np.abs(volume.array).max() < 2**15:
         whole = volume.array.astype(np.int16)
         volume = volume.with_array(whole) if np.array_equal(whole, volume.array) else volume
-    save_file(path, encode_image(volume, format), command)
+    save_file(path, encode_image(volume, format), command=command)
     return Conversion(path, format, {}, scan.notes)
 
 

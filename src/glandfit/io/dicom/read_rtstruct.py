@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from glandfit.io.dicom.datasets import cut_short, first_item, items, number, num
 from glandfit.io.limits import MAX_STRUCTURES
 
 CONTOUR_DATA = 0x30060050
+SLAB = "Each plane stands for "
+"""How glandfit tells a structure that is absent from some slices from one with skipped slices."""
 MAX_COORDINATE_MM = 10_000
 MAX_PLANES = 2000
 _STANDARD_TYPES = ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR", "CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
@@ -50,6 +53,7 @@ def structures_of_rtstruct(dataset: Dataset, source: str) -> Structures:
     for key in keys:
         roi, observation = rois.get(key, Dataset()), observed.get(key, Dataset())
         name = full_name(dataset, roi, "ROIName", "ROIDescription")
+        slab = re.fullmatch(SLAB + r"(\d+\.?\d*) mm", text(roi, "ROIGenerationDescription"))
         structure = Structure(
             name or f"ROI {text(roi, 'ROINumber') or f'{key or 0:g}'}",
             named=bool(name),
@@ -57,10 +61,11 @@ def structures_of_rtstruct(dataset: Dataset, source: str) -> Structures:
             code=code_in(observation, "RTROIIdentificationCodeSequence"),
             category=code_in(observation, "SegmentedPropertyCategoryCodeSequence"),
             role=text(observation, "RTROIInterpretedType"),
+            slab_mm=float(slab[1]) if slab and is_ours(dataset) else None,
             origin=origin_of(text(roi, "ROIGenerationAlgorithm")),
             frame_of_reference=text(roi, "ReferencedFrameOfReferenceUID") or frame,
         )
-        structure, said = _with_contours(structure, drawn[key], source, is_ours(dataset))
+        structure, said = _with_contours(structure, drawn[key], source)
         members.append(structure)
         notes += said
     frames = {each.frame_of_reference for each in members if not each.is_empty}
@@ -78,7 +83,7 @@ def structures_of_rtstruct(dataset: Dataset, source: str) -> Structures:
 
 
 def _with_contours(
-    structure: Structure, drawn: list[Dataset], source: str, ours: bool
+    structure: Structure, drawn: list[Dataset], source: str
 ) -> tuple[Structure, list[str]]:
     contours = [contour for each in drawn for contour in items(each, "ContourSequence")]
     closed, lines, points, kinds = [], [], [], Counter[str]()
@@ -104,8 +109,6 @@ def _with_contours(
         points=np.concatenate(points) if points else None,
         colour=None if colour is None else tuple(colour.clip(0, 255).astype(int).tolist()),
         exclusive=any(kind.endswith("XOR") for kind in kinds),
-        # Other programs put the slices' thickness here, which is not their spacing.
-        slab_mm=number(contours[0], "ContourSlabThickness") if ours and contours else None,
     )
     if structure.planes and len(structure.planes.heights) > MAX_PLANES:
         raise InputError(

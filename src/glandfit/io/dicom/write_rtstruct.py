@@ -14,7 +14,7 @@ from glandfit.geometry.structure import colours_of
 from glandfit.io.dicom import derived
 from glandfit.io.dicom.datasets import first_item, items
 from glandfit.io.dicom.derived import item
-from glandfit.io.dicom.read_rtstruct import CONTOUR_DATA
+from glandfit.io.dicom.read_rtstruct import CONTOUR_DATA, SLAB
 from glandfit.io.dicom.study import Series
 
 _MOST_POINTS = 65_534 // (3 * len("-1234.5678\\"))
@@ -37,8 +37,8 @@ def encode_rtstruct(
     its own. `label` (16 characters) is what a planning system shows in its lists, and
     `description` may be a paragraph. Every structure is unapproved.
     """
-    structures = [part for each in structures for part in _one_for_each_named_point(each)]
     grid = grid or (beside.volume.grid if isinstance(beside, Series) else None)
+    structures = [_traced(part, grid) for each in structures for part in _by_named_point(each)]
     with warnings.catch_warnings(action="ignore"):
         source, label = beside.header, derived.line(label, 16) or "glandfit"
         dataset = derived.dataset_for(
@@ -72,15 +72,26 @@ def encode_rtstruct(
                 ROIName=name,
                 ROIGenerationAlgorithm=structure.origin.upper(),
             )
+            if structure.contours and structure.slab_mm:
+                roi.ROIGenerationDescription = f"{SLAB}{structure.slab_mm:.6g} mm"
             if name != structure.name:
                 roi.ROIDescription = derived.paragraph(structure.name)
             dataset.StructureSetROISequence.append(roi)
-            dataset.ROIContourSequence.append(_roi_contour(structure, number, colour, series, grid))
+            dataset.ROIContourSequence.append(_roi_contour(structure, number, colour, series))
             dataset.RTROIObservationsSequence.append(_observation(structure, number))
         return derived.encode(dataset, uid.ImplicitVRLittleEndian)
 
 
-def _one_for_each_named_point(structure: Structure) -> list[Structure]:
+def _traced(structure: Structure, grid: Grid | None) -> Structure:
+    if structure.contours or not structure.is_solid:
+        return structure
+    mask = structure.box(grid) if grid else structure.voxels()
+    contours = [each for plane in trace(mask, _MOST_POINTS).values() for each in plane]
+    slab = mask.grid.voxel_ml * 1000 / np.linalg.norm(np.cross(*mask.grid.steps.T[1:]))
+    return replace(structure, contours=contours, slab_mm=float(slab), exclusive=False)
+
+
+def _by_named_point(structure: Structure) -> list[Structure]:
     """A planning system knows a point by the name of its ROI."""
     names = structure.point_names
     if structure.points is None or structure.is_solid or not (names and all(names)):
@@ -118,24 +129,16 @@ def _study(series: Series, study_uid: str) -> Dataset:
 
 
 def _roi_contour(
-    structure: Structure, number: int, colour: Colour, series: Series | None, grid: Grid | None
+    structure: Structure, number: int, colour: Colour, series: Series | None
 ) -> Dataset:
     roi = item(ROIDisplayColor=list(colour), ReferencedROINumber=number)
-    closed, slab = list(structure.contours), None
-    if structure.is_solid and not closed:
-        mask = structure.box(grid) if grid else structure.voxels()
-        closed = [each for plane in trace(mask, _MOST_POINTS).values() for each in plane]
-        slab = mask.grid.voxel_ml * 1000 / np.linalg.norm(np.cross(*mask.grid.steps.T[1:]))
     points = () if structure.points is None else structure.points
     kind = "CLOSEDPLANAR_XOR" if structure.exclusive else "CLOSED_PLANAR"
     contours = [
-        *(_contour(kind, each, series) for each in closed),
+        *(_contour(kind, each, series) for each in structure.contours),
         *(_contour("OPEN_NONPLANAR", each, series) for each in structure.lines),
         *(_contour("POINT", each[None], series) for each in points),
     ]
-    if closed and (slab := slab or structure.slab_mm):
-        # It tells a structure on every other slice from one with skipped slices.
-        (contours[0].ContourSlabThickness,) = derived.decimals([slab], 6)
     if contours:
         roi.ContourSequence = contours
     return roi
