@@ -8,7 +8,8 @@ They are kept in build/folds/SPLIT/, and an interrupted network resumes.
 import sys
 from functools import cache
 
-from common import BUILD, MANIFEST
+import numpy as np
+from common import BUILD, DATA, MANIFEST
 
 from glandfit import appearance
 from glandfit.cohort.discovery import read_cohort
@@ -16,12 +17,17 @@ from glandfit.io.archive import encode_archive, read_archive
 from glandfit.io.images import read_scan
 from glandfit.io.masks import read_mask
 from glandfit.network.model import NetworkModel
+from glandfit.network.task import Labelled, Task
 from glandfit.pipeline.models import Models
 
-STEPS = 1600
+STEPS = 4400
 FOLDS = ("0", "1", "2", "3", "4")
 SITE = "BIDMC"
 CASES = read_cohort(MANIFEST)
+ZONED = {case.name: case.mask for case in read_cohort(DATA / "zones" / "cases.csv")}
+TASK = Task(zones=True)
+ZONED_WEIGHT = 1.6
+"""The few cases with zones are shown this much more often."""
 
 
 def held_out(split):
@@ -33,6 +39,21 @@ def held_out(split):
 def pair(image, mask):
     scan = read_scan(image).volume
     return scan, read_mask(mask, scan.grid)
+
+
+def zones(case):
+    """The reference's peripheral zone and the rest, on the scan's grid, or None."""
+    if case.name not in ZONED:
+        return None
+    labels = read_scan(ZONED[case.name]).volume
+    labels = labels.resampled(pair(case.image, case.mask)[0].grid, nearest=True)
+    return tuple(labels.with_array(np.rint(labels.array) == label) for label in (1, 2))
+
+
+def labelled(case):
+    scan, mask = pair(case.image, case.mask)
+    weight = ZONED_WEIGHT if case.name in ZONED else 1.0
+    return Labelled(scan, {TASK.structures[0]: mask}, zones(case), weight)
 
 
 def without(split):
@@ -48,7 +69,8 @@ def network(split):
         from glandfit.network.training import train
 
         checkpoint = path.with_suffix(".checkpoint")
-        model = train(*without(split), steps=STEPS, encoder=read_encoder(), checkpoint=checkpoint)
+        cases = [labelled(case) for case in CASES if case not in held_out(split)]
+        model = train(cases, TASK, steps=STEPS, encoder=read_encoder(), checkpoint=checkpoint)
         path.write_bytes(encode_archive({"network": model.to_section()}))
         checkpoint.unlink()
     return NetworkModel.from_section(read_archive(path).sections["network"])

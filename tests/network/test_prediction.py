@@ -7,13 +7,16 @@ from scipy.ndimage import gaussian_filter
 
 from glandfit.measures.overlap import dice
 from glandfit.network import prediction, views
-from glandfit.network.prediction import predict
+from glandfit.network.prediction import Viewer, predict
+from glandfit.network.task import Task
 
 
 class Bright:
+    task, outputs, survey_mm = Task(), ("Prostate",), views.SURVEY_MM
+
     def run(self, slices):
         contrast = gaussian_filter(slices[:, 0], (0.3, 0.5, 0.5))
-        return 20 * (contrast + 0.4), np.zeros((len(slices), 3), np.float32)
+        return 20 * (contrast[None] + 0.4), np.zeros((len(slices), 3), np.float32)
 
 
 def scan_of(*glands):
@@ -41,9 +44,9 @@ def test_a_blank_scan_has_no_gland():
 
 
 def test_a_survey_in_slabs_equals_one_made_at_once(monkeypatch):
-    scan = views.levelled(scan_of(ellipsoid(WIDE)))
+    viewer = Viewer(scan_of(ellipsoid(WIDE)), Bright())
     surveys = []
     for pixels in (1, 10**9):
         monkeypatch.setattr(prediction, "SURVEY_PIXELS", pixels)
-        surveys.append(prediction.survey(scan, Bright()).array)
+        surveys.append(viewer.view(views.survey_grid(WIDE)).probability.array)
     assert np.allclose(*surveys, atol=1e-5)

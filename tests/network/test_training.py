@@ -8,6 +8,7 @@ from glandfit.measures.overlap import dice
 from glandfit.network import views
 from glandfit.network.encoder import read_encoder
 from glandfit.network.model import NetworkModel
+from glandfit.network.task import Labelled, Task
 
 torch = pytest.importorskip("torch")
 
@@ -24,7 +25,11 @@ def phantom(radii, seed=0):
     return mask.with_array((noise + 1.5 * mask.array).astype(np.float32)), mask
 
 
-COHORT = list(zip(phantom((24, 17, 20)), phantom((19, 18, 23), 1), strict=True))
+def labelled(scan, mask):
+    return Labelled(scan, {"Prostate": mask})
+
+
+COHORT = [labelled(*phantom((24, 17, 20))), labelled(*phantom((19, 18, 23), 1))], Task()
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +41,7 @@ def close_up_dice(model):
     scan, mask = phantom((22, 19, 18), 2)
     grid = views.close_up_grid(scan.grid, mask)
     logits, _ = model.run(views.channels(views.levelled(scan).resampled(grid).array))
-    return dice(logits > 0, mask.resampled(grid).array > 0.5)
+    return dice(logits[0] > 0, mask.resampled(grid).array > 0.5)
 
 
 def test_training_learns_to_outline_an_unseen_phantom(trained):
@@ -53,7 +58,8 @@ def test_fine_tuning_starts_from_the_stored_weights(trained):
 def test_onnx_runtime_agrees_with_pytorch_at_any_size(trained):
     slices = np.random.default_rng(0).normal(size=(5, views.CHANNELS, 48, 80)).astype(np.float32)
     with torch.no_grad():
-        expected = from_onnx(trained.graph).eval()(torch.from_numpy(slices))
+        maps, scores = from_onnx(trained.graph).eval()(torch.from_numpy(slices))
+    expected = maps.swapaxes(0, 1), scores
     for ours, theirs in zip(trained.run(slices), expected, strict=True):
         assert np.allclose(ours, theirs, atol=2e-3)
 
@@ -101,9 +107,12 @@ def test_a_foreign_file_is_not_taken_for_a_checkpoint(tmp_path):
 
 def test_warped_masks_stay_on_their_glands():
     _, mask = phantom((24, 17, 20))
-    subject = examples.Subject.of(mask.with_array(mask.array.astype(np.float32)), mask)
+    subject = examples.Subject.of(
+        labelled(mask.with_array(mask.array + np.float32(0)), mask), Task("us")
+    )
     for seed in range(8):
-        inputs, gland, _ = examples.batch([subject], np.random.default_rng(seed))
+        inputs, maps, _, _ = examples.batch([subject], Task("us"), np.random.default_rng(seed), 96)
+        gland = maps[:, 0]
         shown = inputs[: len(gland), 0]
         assert np.isfinite(inputs).all()
         assert shown[gland > 0.9].mean() > shown[gland == 0].mean() + 1

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
 from glandfit import appearance, medial
-from glandfit.geometry import Grid, Volume
+from glandfit.geometry import Grid
 from glandfit.io.images import read_scan
 from glandfit.io.masks import read_mask
 from glandfit.measures.overlap import dice
-from glandfit.network.prediction import Look
 from glandfit.pipeline.models import load_models
 from glandfit.pipeline.segment import checks
 from glandfit.pipeline.segment.judgement import judge, judge_supplied
@@ -117,42 +116,33 @@ def test_impostors_never_pass(pelvis, method, impostor, levels, word):
     assert word in verdict.reasons[0]
 
 
-def with_signs(prediction, change):
-    looks = tuple(Look(each.logits, change(each.signs)) for each in prediction.looks)
-    return replace(prediction, looks=looks)
+def with_scores(prediction, change):
+    return replace(prediction, mean=replace(prediction.mean, scores=change(prediction.mean.scores)))
 
 
 @pytest.mark.parametrize(
     ("change", "fatal", "words"),
     [
-        (lambda signs: signs[::-1], True, "upside down"),
-        (lambda signs: signs * (1, -1, 1), True, "rectum"),
-        (lambda signs: signs * (1, 1, 0) + (0, 0, 5), True, "ADC"),
-        (lambda signs: signs * (0, 1, 1), False, "apex to a base"),
+        (lambda scores: scores[::-1], True, "upside down"),
+        (lambda scores: scores * (1, -1, 1), True, "rectum"),
+        (lambda scores: scores * (1, 1, 0) + (0, 0, 5), True, "ADC"),
+        (lambda scores: scores * (0, 1, 1), False, "apex to a base"),
     ],
 )
-def test_each_sign_has_its_reason(found, change, fatal, words):
-    [doubt] = checks.about_anatomy(with_signs(found.prediction, change))
-    assert doubt.fatal == fatal
-    assert words in doubt.text
+def test_each_score_has_its_reason(found, change, fatal, words):
+    [reason] = checks.about_anatomy(with_scores(found.prediction, change))
+    assert reason.fatal == fatal
+    assert words in reason.text
 
 
-def test_a_hesitant_network_or_a_second_opinion_asks_for_review(pelvis, found):
-    scan, shape = pelvis[0], medial.fit(found.mask, MODELS.shape)
-    logits = found.prediction.logits
-    hesitant = replace(found.prediction, logits=logits.with_array(logits.array / 2))
-    verdict = judge(
-        scan, replace(found, prediction=hesitant, probability=hesitant.probability), shape
-    )
+def test_without_a_calibration_a_hesitant_network_asks_for_review(pelvis, found):
+    mean = replace(found.prediction.mean, maps=found.prediction.mean.maps / 2.5)
+    hesitant = replace(found, prediction=replace(found.prediction, mean=mean), expected_dice=None)
+    verdict = judge(pelvis[0], replace(hesitant, probability=mean.probability), None)
     assert verdict.level == "review"
-    assert "unsure" in verdict.reasons[0]
+    assert "unsure" in verdict.reasons[0] and "glandfit edit" in verdict.reasons[0]
     assert verdict.slices
     assert all(found.mask.array[max(k - 1, 0) : k + 2].any() for k in verdict.slices)
-
-    chance = found.appearance.probability
-    moved = Volume(chance.array, replace(chance.grid, origin=chance.grid.origin + 8))
-    other = replace(found, appearance=replace(found.appearance, probability=moved))
-    assert "disagree" in judge(scan, other, shape).reasons[0]
 
 
 @pytest.mark.parametrize("order", VOXEL_ORDERS[::19])
@@ -173,10 +163,10 @@ def test_the_side_that_is_cut_off_is_named(order, offset, side):
         read_scan(reordered(each, *order)).volume
         for each in (noise(gland, None), gland.with_array(gland.array.astype("f4")))
     )
-    [doubt] = checks.about_coverage(scan, mask.with_array(mask.array > 0))
-    assert f"scan's {side} edge" in doubt.text
+    [reason] = checks.about_coverage(scan, mask.with_array(mask.array > 0))
+    assert f"scan's {side} edge" in reason.text
     if offset[2]:
-        assert doubt.slices == ((0,) if side == "inferior" else (19,))
+        assert reason.slices == ((0,) if side == "inferior" else (19,))
 
 
 def test_a_supplied_contour_is_questioned_but_never_fails(pelvis):

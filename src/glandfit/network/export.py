@@ -22,7 +22,7 @@ def to_onnx(network: UNet) -> bytes:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         # The tracing exporter keeps the parameters' names, which `from_onnx` needs.
         torch.onnx.export(
-            network.cpu().eval(),
+            network.cpu().eval().requires_grad_(),
             (torch.zeros(3, CHANNELS, SIDE, SIDE),),
             buffer,  # type: ignore[arg-type]
             input_names=["slices"],
@@ -52,10 +52,10 @@ def from_onnx(graph: bytes) -> UNet:
     for node in nodes.node:
         if node.op_type == "Identity" and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
-    network = UNet()
     try:
+        network = UNet(len(stored["head.bias"]) // 4)
         network.load_state_dict(stored)
-    except RuntimeError as error:
+    except (KeyError, RuntimeError) as error:
         raise InputError(
             "The model's network is not of the kind that this glandfit trains, so it cannot be "
             "fine-tuned. Start from the shipped model, or from scratch."

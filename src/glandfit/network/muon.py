@@ -13,6 +13,8 @@ from torch import Tensor
 MOMENTUM = 0.9
 WEIGHT_DECAY = 0.03
 ITERATIONS = 4
+BLOCK = 128
+"""Rows that are treated together. The cost of each row grows with this."""
 QUINTIC = (3.4445, -4.775, 2.0315)
 """Of x, x³ and x⁵. Repeated, it takes every singular value in (0, 1] to about 1."""
 
@@ -28,6 +30,8 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for kernel in group["params"]:
+                if kernel.grad is None:
+                    continue
                 gradient = _as_matrix(kernel.grad)
                 if not (state := self.state[kernel]):
                     state["momentum"] = torch.zeros_like(gradient)
@@ -47,9 +51,12 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 def _whitened(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _whitened(matrix.T).T
+    if len(matrix) > BLOCK:
+        return torch.cat([_whitened(rows) for rows in matrix.split(BLOCK)])
     linear, cubic, fifth = QUINTIC
     matrix = matrix / matrix.norm().clamp(min=1e-7)
     for _ in range(ITERATIONS):
         square = matrix @ matrix.T
-        matrix = linear * matrix + (cubic * square + fifth * (square @ square)) @ matrix
+        polynomial = torch.addmm(square, square, square, beta=cubic, alpha=fifth)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=linear)
     return matrix

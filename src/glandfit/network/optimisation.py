@@ -6,43 +6,51 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glandfit.geometry.grid import Array
-from glandfit.network.examples import LOOSE, SLABS
+from glandfit.network.examples import LOOSE, SLABS, Batch
 from glandfit.network.muon import Muon
+from glandfit.network.task import GEL, PERIPHERAL, Task
 from glandfit.network.unet import UNet
+from glandfit.network.views import SIDE
 
 ENCODER_RATE, DECODER_RATE, OTHER_RATE = 0.008, 0.016, 0.004
 SETTLED = 0.75
 """After this share of the steps, batch normalisation uses fixed statistics, as it will in use."""
+STEM_LEARNS = 0.15
+"""After this share, the first convolution is fixed. Its gradient takes a fifth of a step."""
+EMPHASIS = {PERIPHERAL: 0.8, GEL: 0.3}
+"""Of these outputs in the loss, where a structure has 1."""
 
 
-class Descent:
+class Optimiser:
     """Muon for the convolutions' kernels and AdamW for the rest, with rates that fall to zero."""
 
-    def __init__(self, network: UNet, pace: float) -> None:
+    def __init__(self, network: UNet, task: Task, pace: float) -> None:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.pace = pace
+        self.emphasis = torch.tensor([EMPHASIS.get(each, 1.0) for each in task.outputs])
         self.halved = _has_bfloat16(self.device)
         groups = [
             {"params": [each], "peak": ENCODER_RATE if "encoder" in name else DECODER_RATE}
             for name, each in network.named_parameters()
-            if _is_kernel(each)
+            if _is_kernel(name, each)
         ]
-        others = [each for each in network.parameters() if not _is_kernel(each)]
+        others = [each for name, each in network.named_parameters() if not _is_kernel(name, each)]
         self.optimisers = [
             Muon(groups, torch.bfloat16 if self.halved else torch.float32),
             torch.optim.AdamW([{"params": others, "peak": OTHER_RATE}], weight_decay=0, fused=True),
         ]
 
-    def step(self, batch: tuple[Array, Array, Array], done: float) -> float:
+    def step(self, batch: Batch, done: float) -> float:
         """Learn from one batch, `done` of the way through training, and return its loss."""
-        inputs, gland, signs = (torch.from_numpy(each).to(self.device) for each in batch)
+        inputs, maps, known, scores = (torch.from_numpy(each).to(self.device) for each in batch)
         inputs = inputs.contiguous(memory_format=torch.channels_last)
         self.network.train(done < SETTLED)
+        self.network.encoder.conv1.requires_grad_(done < STEM_LEARNS)
         with torch.autocast(self.device.type, torch.bfloat16, self.halved):
             outputs = self.network.batch(inputs, SLABS, LOOSE)
-        loss = gland_loss(outputs[0], gland) + 0.1 * signs_loss(outputs[1], signs)
+        loss = map_losses(outputs[0], maps, known) @ self.emphasis.to(self.device)
+        loss = loss + 0.1 * score_loss(outputs[1], scores)
         self.network.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
@@ -80,19 +88,25 @@ def rescale_kernels(network: UNet) -> None:
 
     Batch normalisation follows every one of them and undoes the scale.
     """
-    for each in filter(_is_kernel, network.parameters()):
-        each.data *= len(each) ** 0.5 / each.data.norm()
+    for name, each in network.named_parameters():
+        if _is_kernel(name, each):
+            each.data *= len(each) ** 0.5 / each.data.norm()
 
 
-def gland_loss(logits: Tensor, gland: Tensor) -> Tensor:
-    """Cross-entropy, plus one less the soft Dice of each slab."""
-    found, wanted = logits.sigmoid().reshape(SLABS, -1), gland.reshape(SLABS, -1)
+def map_losses(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
+    """For each output, cross-entropy plus one less the soft Dice of each slab, where `known`."""
+
+    def per_slab(values: Tensor) -> Tensor:
+        return (values * known).sum((2, 3)).unflatten(0, (SLABS, -1)).sum(1)
+
+    found = logits.sigmoid()
     # In this form, Dice is best where the two agree, even at the mask's blurred edge.
-    mismatch = (found - wanted).abs().sum(1) / ((found + wanted).sum(1) + 1000)
-    return 2 * functional.binary_cross_entropy_with_logits(logits, gland) + mismatch.mean()
+    mismatch = per_slab((found - wanted).abs()) / (per_slab(found + wanted) + 1000)
+    entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+    return (2 * per_slab(entropy) / (len(logits) // SLABS * SIDE**2) + mismatch).mean(0)
 
 
-def signs_loss(found: Tensor, wanted: Tensor) -> Tensor:
+def score_loss(found: Tensor, wanted: Tensor) -> Tensor:
     known, wanted = ~wanted.isnan(), wanted.nan_to_num()
     level = functional.smooth_l1_loss(found[:, :1], wanted[:, :1], reduction="none", beta=0.3)
     wrong = functional.binary_cross_entropy_with_logits(
@@ -101,9 +115,9 @@ def signs_loss(found: Tensor, wanted: Tensor) -> Tensor:
     return (torch.cat([level, wrong], 1) * known).sum(1).mean()
 
 
-def _is_kernel(parameter: Tensor) -> bool:
-    """Of any convolution but the last, whose four outputs are the result."""
-    return parameter.ndim == 4 and len(parameter) > 4
+def _is_kernel(name: str, parameter: Tensor) -> bool:
+    """Of any convolution but the last, whose outputs are the result."""
+    return parameter.ndim == 4 and not name.startswith("head.")
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,14 +10,14 @@ from glandfit.network.views import CHANNELS
 
 
 class UNet(nn.Module):
-    """Maps (slices, CHANNELS, rows, columns) to gland logits and three signs per slice.
+    """Maps (slices, CHANNELS, rows, columns) to a map of logits for each output, and to scores.
 
-    The signs are the slice's level (-1 at the apex, 1 at the base), and the logits that it is
-    turned the wrong way and that it is not T2. They come from the encoder, so that they don't
-    depend on the order of the slices.
+    Each slice has three scores: its level (-1 at the apex, 1 at the base), and the logits that it
+    is turned the wrong way and that it is not T2. They come from the encoder, so that they don't
+    depend on the order of the slices. Model files call them `signs`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, outputs: int = 1) -> None:
         super().__init__()
         self.encoder = Encoder()
         self.signs = nn.Sequential(nn.Linear(256, 64), nn.ReLU(), nn.Linear(64, 3))
@@ -24,7 +25,7 @@ class UNet(nn.Module):
         self.context = nn.Sequential(Mixer(128, 1), Mixer(128, 2))
         self.up = nn.ModuleList([Up(128, 128, 64), Up(64, 64, 48)])
         self.through = nn.ModuleList([Through(64, 1), Through(48, 1)])
-        self.head = nn.Conv2d(48, 4, 3, padding=1)
+        self.head = nn.Conv2d(48, 4 * outputs, 3, padding=1)
         nn.init.constant_(self.head.bias, -2.0)  # type: ignore[arg-type]
 
     def forward(self, slices: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,9 +44,9 @@ class UNet(nn.Module):
             x = mixer(x, slabs)
         for up, through in zip(self.up, self.through, strict=True):
             x = through(up(x, skips.pop()), slabs)
-        half = functional.pixel_shuffle(self.head(x).float(), 2)
+        half = functional.pixel_shuffle(self.head(x).float(), 2).contiguous()
         logits = functional.interpolate(half, scale_factor=2.0, mode="bilinear")
-        return logits[:, 0], signs.float()
+        return logits, signs.float()
 
 
 class Encoder(nn.Module):
@@ -61,7 +62,7 @@ class Encoder(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         # Unlike ResNet, it pools before it normalises, which is a quarter of the work.
-        quarter = self.layer1(self.bn1(functional.max_pool2d(self.conv1(x), 3, 2, 1)).relu_())
+        quarter = self.layer1(self.bn1(_pooled(self.conv1(x))).relu_())
         eighth = self.layer2(quarter)
         return [quarter, eighth, self.layer3(eighth)]
 
@@ -137,6 +138,19 @@ class Up(nn.Module):
     def forward(self, x: Tensor, skip: Tensor) -> Tensor:
         both = self.fine(skip).add_(functional.interpolate(self.coarse(x), scale_factor=2.0))
         return self.join(self.bn(both).relu_())
+
+
+def _pooled(x: Tensor) -> Tensor:
+    """The largest of each 3 x 3 pixels, at every second pixel."""
+    if x.requires_grad or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        return functional.max_pool2d(x, 3, 2, 1)
+    # PyTorch's pooling always records where each maximum was, which takes most of its time.
+    x = x.movedim(1, 3)
+    for _ in range(2):
+        larger = torch.maximum(x[:, ::2], x[:, 1::2])
+        torch.maximum(larger[:, 1:], x[:, 1:-1:2], out=larger[:, 1:])
+        x = larger.transpose(1, 2)
+    return x.movedim(3, 1).contiguous(memory_format=torch.channels_last)
 
 
 def _convolution(inputs: int, outputs: int, size: int) -> nn.Sequential:

@@ -6,8 +6,9 @@ import hashlib
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar, cast, get_args
 
+from glandfit.anatomy import PROSTATE, kind_of
 from glandfit.errors import InputError
 from glandfit.io.archive import Archive, Section, encode_archive, read_archive
 from glandfit.io.files import PathLike, existing
@@ -17,22 +18,36 @@ if TYPE_CHECKING:
     from glandfit.appearance import AppearanceModel
     from glandfit.medial import ShapeModel
     from glandfit.network.model import NetworkModel
+    from glandfit.network.task import Modality
 
 Method = Literal["best", "aam"]
 Part = TypeVar("Part")
+
+_USED: dict[str, tuple[str, ...]] = {"best": ("network",), "aam": ("appearance",)}
+"""The models that each method needs, with the best method first."""
 
 SHIPPED = Path(__file__).parents[1] / "models"
 
 
 class Models:
-    """An appearance model, perhaps a network, and a shape model. Each is unpacked on first use.
+    """The trained models that `segment` uses: the shipped ones, or those of a user's file.
 
-    A user's file stands for itself, so that its results owe nothing to the shipped weights. Only
-    the shape model, which moves no contour, is the shipped one unless the file has its own.
+    A user's file stands for itself, so that its contours owe nothing to the shipped weights. Only
+    the shape model, which moves no contour, is the shipped one unless the file has its own. Each
+    model is unpacked on first use.
+
+    Example:
+        >>> models = glandfit.load_models()
+        >>> models.modality, models.structures
+        ('mr', ('Prostate',))
     """
 
     def __init__(self, own: Archive | None = None, name: str = "The shipped model") -> None:
-        self._own, self._name = own, name
+        self._own, self.name = own, name
+
+    def __repr__(self) -> str:
+        names = ", ".join([*self.structures, *["zones"] * self.has_zones])
+        return f"<Models for {self.modality}: {names}>"
 
     @classmethod
     def of(cls, sections: Mapping[str, Section]) -> Models:
@@ -41,22 +56,56 @@ class Models:
         return cls(Archive(dict(sections), checksum), "The trained model")
 
     def save(self, path: PathLike) -> Path:
+        """Write them to one file, which `load_models` reads, and return its path."""
         names = self._own.sections if self._own else ("appearance", "network")
         sections = {name: self._archive(name).sections[name] for name in names}
         return save_file(path, encode_archive(sections))
 
+    def has(self, section: str) -> bool:
+        """Whether there is a `network`, an `appearance` model, and so on."""
+        return self._own is None or section in self._own.sections
+
+    @property
+    def modality(self) -> Modality:
+        """The kind of scan that they take: `mr`, `us` or `ct`."""
+        return self.network.task.modality if self.has("network") else "mr"
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        """The names of what they outline. The first is the result's `mask`."""
+        return self.network.task.structures if self.has("network") else (PROSTATE.name,)
+
+    @property
+    def is_prostate(self) -> bool:
+        """Whether the first structure is the prostate."""
+        return kind_of(self.structures[0]) is PROSTATE
+
+    @property
+    def has_zones(self) -> bool:
+        """Whether they divide the gland into the peripheral zone and the rest."""
+        return self.has("network") and self.network.task.zones
+
     def method(self, asked: str | None) -> Method:
-        """The method asked for, or else the best that these models allow."""
-        has_network = self._own is None or "network" in self._own.sections
-        if asked not in (None, "best", "aam"):
-            raise InputError(f"There is no method {asked!r}. Use 'best' or 'aam'.")
-        if asked == "best" and not has_network:
-            raise InputError(f"{self._name} has no network. Use it with --method aam.")
-        return "best" if has_network and asked != "aam" else "aam"
+        """The method asked for, or else the best that these models allow.
+
+        Raises:
+            InputError: There is no such method, or it needs a model that is not among these.
+        """
+        if asked not in (None, *get_args(Method)):
+            raise InputError(f"There is no method {asked!r}. Use one of {get_args(Method)}.")
+        possible = [each for each, used in _USED.items() if all(map(self.has, used))]
+        if not possible:
+            raise InputError(f"{self.name} outlines nothing. Make a model with `glandfit train`.")
+        if asked is not None and asked not in possible:
+            lacking = next(each for each in _USED[asked] if not self.has(each))
+            raise InputError(
+                f"{self.name} has no {lacking} model. Use it with --method {possible[0]}."
+            )
+        return cast(Method, asked or possible[0])
 
     def checksums(self, method: Method | None) -> dict[str, str]:
         """The SHA-256 of the file behind each model that a method, or a supplied mask, uses."""
-        used = ("shape", "appearance", "network")[: {None: 1, "aam": 2, "best": 3}[method]]
+        used = ("shape", *(_USED[method] if method else ()), *["network"] * self.has_zones)
         return {name: self._archive(name).sha256 for name in used}
 
     @cached_property
@@ -81,9 +130,7 @@ class Models:
         if self._own is None or (section == "shape" and section not in self._own.sections):
             return _shipped(section)
         if section not in self._own.sections:
-            raise InputError(
-                f"{self._name} has no {section} model. Make one with `glandfit train`."
-            )
+            raise InputError(f"{self.name} has no {section} model. Make one with `glandfit train`.")
         return self._own
 
     def _unpacked(self, section: str, unpack: Callable[[Section], Part]) -> Part:
@@ -94,12 +141,26 @@ class Models:
             raise
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
             raise InputError(
-                f"{self._name} has a damaged {section} model. Copy it again, or train a new one."
+                f"{self.name} has a damaged {section} model. Copy it again, or train a new one."
             ) from error
 
 
 def load_models(source: PathLike | Models | None = None) -> Models:
-    """The models in a file, or the shipped ones. Load once to segment many scans."""
+    """Read the models in a file, or the shipped ones. Load once to segment many scans.
+
+    Args:
+        source: A file that `train` wrote. By default, the shipped models.
+
+    Returns:
+        The models, for the `model` argument of `segment`.
+
+    Raises:
+        InputError: The file is missing, damaged, or of a later release.
+
+    Example:
+        >>> glandfit.load_models().method(None)
+        'best'
+    """
     if isinstance(source, Models):
         return source
     if source is None:

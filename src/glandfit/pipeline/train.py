@@ -9,6 +9,7 @@ from glandfit import appearance
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
 from glandfit.io.archive import Section
+from glandfit.network.task import Labelled, Task
 from glandfit.parallel import Progress, silent
 from glandfit.pipeline.models import Models, load_models
 
@@ -53,8 +54,8 @@ def train_models(
         from glandfit.network.encoder import read_encoder
 
         sections["network"] = training.train(
-            scans,
-            masks,
+            [Labelled(scan, {"Prostate": mask}) for scan, mask in zip(scans, masks, strict=True)],
+            Task(),
             steps=recipe.steps,
             start=recipe.start.network if recipe.start else None,
             encoder=None if recipe.start else read_encoder(recipe.encoder),

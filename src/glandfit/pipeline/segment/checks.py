@@ -12,14 +12,19 @@ import cv2
 import numpy as np
 
 from glandfit.anatomy import PROSTATE
-from glandfit.appearance import AppearanceFit
 from glandfit.geometry import Array, Volume
-from glandfit.measures.overlap import dice
-from glandfit.medial import Fit
+from glandfit.network.calibration import mismatch
+from glandfit.network.task import MODALITIES
+from glandfit.network.views import thinned
 from glandfit.pipeline.verdict import Reason
 
 if TYPE_CHECKING:
+    from glandfit.appearance import AppearanceFit
+    from glandfit.io.dicom.study import Series
+    from glandfit.medial import Fit
     from glandfit.network.prediction import Prediction
+    from glandfit.pipeline.models import Models
+    from glandfit.pipeline.segment.methods import Finding
 
 LEAST_ML = 3.0
 THICKEST_MM, WIDEST_PIXEL_MM = 5.5, 1.7
@@ -30,32 +35,54 @@ LIKENESS = (0.35, 0.75)
 """Here and below: the gland fails under the first value, and needs review under the second."""
 RISE = (-0.3, 0.45)
 LEAST_CONFIDENCE = 0.8
-FIRM_LOGIT, LEAST_FIRMNESS = 2.0, 0.825
-LEAST_STEADINESS = 0.93
-LEAST_AGREEMENT = 0.7
+"""Under this, the network has found no gland."""
+ROUGH_CONFIDENCE, ROUGH_MISMATCH = 0.88, 0.08
+"""Without a calibration, a network is doubted only beyond these."""
+FOREIGN_LOGIT = 2.0
+"""A score above this fails the gland, and one above its negative asks for review."""
 SCATTER_MM = 5.0
 
 _SIDES = (("inferior", "superior"), ("anterior", "posterior"), ("right", "left"))
 _WHAT_TO_CHECK = "Check that this is an axial T2 series that covers the prostate."
+_HOW_TO_CORRECT = "Correct it with `glandfit edit`, or give redrawn slices to --correct."
 
 
-NO_GLAND = Reason(f"Nothing in the scan looks like a prostate. {_WHAT_TO_CHECK}", fatal=True)
-OTHER_SERIES = Reason(
-    "By its headers this series is not an axial T2, and the models know no other."
-)
+def nothing_found(models: Models) -> Reason:
+    """The reason for a scan in which the first structure was not found."""
+    if models.modality == "mr" and models.is_prostate:
+        return Reason(f"Nothing in the scan looks like a prostate. {_WHAT_TO_CHECK}", fatal=True)
+    return Reason(
+        f"Nothing in the scan looks like the model's {models.structures[0]!r}. Check that it "
+        f"covers that, and is {MODALITIES[models.modality]} like the model's own scans.",
+        fatal=True,
+    )
 
 
-def about_values(scan: Volume) -> Iterator[Reason]:
-    """Whether the voxels could be those of an MR scan at all."""
-    if scan.array.min() == scan.array.max():
-        yield Reason("The scan is blank: every voxel has the same value. Export it again.", True)
-        return
-    sample = scan.axial().array[:, ::4, ::4]
+def other_series(series: Series, *, fatal: bool) -> Reason:
+    """The reason for a DICOM series that is not an axial T2."""
+    named = f" ({series.description})" * bool(series.description)
+    return Reason(
+        f"By its headers this series{named} is not an axial T2, and the models know no other. "
+        "Give the whole study, or choose its axial T2 with --series.",
+        fatal,
+    )
+
+
+def has_hounsfield_units(scan: Volume) -> bool:
+    """Whether most of the body has the values of fat and of soft tissue in a CT."""
+    sample = _sample(scan)
     body, fat, soft = (
         np.count_nonzero((low < sample) & (sample < high))
         for low, high in ((-500, 3000), (-140, -50), (10, 80))
     )
-    if min(fat, soft) > 0.1 * body and fat + soft > 0.65 * body:
+    return bool(min(fat, soft) > 0.1 * body and fat + soft > 0.65 * body)
+
+
+def about_values(scan: Volume, modality: str = "mr") -> Iterator[Reason]:
+    """Whether the voxels could be those of such a scan at all."""
+    if np.ptp(_sample(scan)) == 0 and np.ptp(scan.array) == 0:
+        yield Reason("The scan is blank: every voxel has the same value. Export it again.", True)
+    elif modality == "mr" and has_hounsfield_units(scan):
         yield Reason("The values are Hounsfield units, so this is a CT. Give the axial T2.", True)
 
 
@@ -84,25 +111,25 @@ def about_size(gland: Volume, *, drawn: bool = False) -> Iterator[Reason]:
         )
 
 
-def about_coverage(scan: Volume, gland: Volume) -> Iterator[Reason]:
+def about_coverage(scan: Volume, gland: Volume, name: str = "gland") -> Iterator[Reason]:
     """Whether the gland runs into the scan's edge, or into blank padding within it."""
     axial = scan.grid.axial()
     reach = np.maximum(np.rint((2.0, 3.0, 3.0) / axial.spacing), 1).astype(int)
-    part = gland.axial().cropped((reach + 4) * axial.spacing)
-    black = float(scan.array.min())
+    part = gland.cropped(5 * gland.grid.spacing + 4).axial()
+    black = float(_sample(scan).min())
     missing = _blank(scan.resampled(part.grid, nearest=True, fill=black).array, black)
     first = round(axial.to_indices(part.grid.origin)[0])
 
     sides, slices = [], set()
     for axis, names in enumerate(_SIDES):
-        for name, sign in zip(names, (1, -1), strict=True):
+        for side, sign in zip(names, (1, -1), strict=True):
             against = part.array & np.roll(missing, sign * reach[axis], axis)
             if against.any(axis).sum() > CUT_SHARE[axis] * part.array.any(axis).sum():
-                sides.append(name)
+                sides.append(side)
                 slices.update(first + np.flatnonzero(against.any((1, 2))))
     if sides:
         yield Reason(
-            f"The gland reaches the scan's {_listed(sides)} edge{'s' * (len(sides) > 1)}, so part "
+            f"The {name} reaches the scan's {_listed(sides)} edge{'s' * (len(sides) > 1)}, so part "
             "of it may be missing and the volume too low. Use a scan that covers all of it.",
             slices=tuple(map(int, slices)),
         )
@@ -116,11 +143,11 @@ def about_shape(shape: Fit) -> Iterator[Reason]:
         )
 
 
-def about_appearance(fit: AppearanceFit) -> Iterator[Reason]:
-    """For a gland that the appearance model alone has found."""
+def about_appearance(fit: AppearanceFit, models: Models) -> Iterator[Reason]:
+    """For a gland that the appearance model has found."""
     quality = fit.quality
     if quality.likeness < LIKENESS[0]:
-        yield NO_GLAND
+        yield nothing_found(models)
     elif quality.likeness < LIKENESS[1]:
         yield Reason(
             "The gland and its surroundings are unlike those that the model was trained on. "
@@ -135,20 +162,20 @@ def about_appearance(fit: AppearanceFit) -> Iterator[Reason]:
 
 def about_anatomy(prediction: Prediction) -> Iterator[Reason]:
     """Whether the slices through the gland look like T2, the right way up and in order."""
-    look = prediction.mean
-    levels, turned, foreign = look.signs[look.gland.array.any((1, 2))].T
+    view = prediction.mean
+    levels, turned, foreign = view.scores[view.gland.array.any((1, 2))].T
     rise = level_rise(levels)
-    if foreign.mean() > -2:
+    if foreign.mean() > -FOREIGN_LOGIT:
         yield Reason(
             "The contrast is not that of a T2 scan. It may be an ADC map, a T1 or a CT. "
             f"{_WHAT_TO_CHECK}",
-            fatal=foreign.mean() > 2,
+            fatal=foreign.mean() > FOREIGN_LOGIT,
         )
-    elif turned.mean() > -2:
+    elif turned.mean() > -FOREIGN_LOGIT:
         yield Reason(
             "The rectum does not seem to lie behind the gland, so the header may have the slices "
             "turned or upside down. Correct the scan's orientation, or export it again.",
-            fatal=turned.mean() > 2,
+            fatal=turned.mean() > FOREIGN_LOGIT,
         )
     elif rise < RISE[0]:
         yield Reason(
@@ -160,22 +187,45 @@ def about_anatomy(prediction: Prediction) -> Iterator[Reason]:
         yield Reason(
             f"The slices through the gland do not run from an apex to a base. {_WHAT_TO_CHECK}"
         )
-    if prediction.rivals:
-        yield Reason("A second structure looks like a prostate. Check that the right one is drawn.")
 
 
-def about_certainty(prediction: Prediction, fit: AppearanceFit) -> Iterator[Reason]:
-    """Whether the network is sure of its outline, and the appearance model finds the same."""
-    shared = agreement(prediction, fit)
-    if confidence(prediction) < LEAST_CONFIDENCE and shared < LEAST_AGREEMENT:
-        yield NO_GLAND
-    elif firmness(prediction) < LEAST_FIRMNESS or steadiness(prediction) < LEAST_STEADINESS:
-        yield Reason("The network is unsure of the boundary. Start with the slices listed.")
-    if shared < LEAST_AGREEMENT:
+def about_accuracy(finding: Finding) -> Iterator[Reason]:
+    """Whether the network's contour is likely to be good, and every structure was found."""
+    prediction, expected, models = finding.prediction, finding.expected_dice, finding.models
+    assert prediction
+    confidence = prediction.mean.confidence
+    if confidence < LEAST_CONFIDENCE and models.modality == "mr" and models.is_prostate:
+        yield nothing_found(models)
+    elif expected and (learnt := models.network.calibration):
+        if expected.value < learnt.review_below:
+            yield Reason(
+                f"The contour's expected Dice is {expected.value:.2f}, and may be as low as "
+                f"{expected.low:.2f}. Start with the slices listed. {_HOW_TO_CORRECT}"
+            )
+    elif (
+        confidence < ROUGH_CONFIDENCE
+        or mismatch(*(each.maps[0] > 0 for each in prediction.close_ups)) > ROUGH_MISMATCH
+    ):
         yield Reason(
-            f"The network and the appearance model disagree: their glands have Dice {shared:.2f}. "
-            "Check the contour on every slice."
+            "The network is unsure of the boundary. Start with the slices listed. "
+            + _HOW_TO_CORRECT
         )
+    if prediction.rivals:
+        yield Reason(
+            f"A second place in the scan looks like the {models.structures[0].lower()}. Check "
+            "that the right one is drawn."
+        )
+    found = [each.name for each in finding.others]
+    if missing := [repr(name) for name in models.structures[1:] if name not in found]:
+        yield Reason(
+            f"The model found no {_listed(missing)}. Check that the scan covers it, or draw it "
+            "with `glandfit edit`."
+        )
+
+
+def is_foreign(scores: Array) -> bool:
+    """Whether the slices of a close-up are plainly not T2."""
+    return bool(scores[:, 2].mean() > FOREIGN_LOGIT)
 
 
 def level_rise(levels: Array) -> float:
@@ -184,27 +234,8 @@ def level_rise(levels: Array) -> float:
     return float(own @ levels / (own @ own)) if len(levels) > 1 else 0.0
 
 
-def confidence(prediction: Prediction) -> float:
-    """The Dice that the network's probabilities expect of its own gland."""
-    chance, gland = prediction.probability.array, prediction.mean.gland.array
-    return float(2 * chance[gland].sum() / (chance.sum() + gland.sum()))
-
-
-def firmness(prediction: Prediction) -> float:
-    """The share of its gland of which the network is sure."""
-    return float((prediction.logits.array[prediction.mean.gland.array] > FIRM_LOGIT).mean())
-
-
-def steadiness(prediction: Prediction) -> float:
-    """The Dice between the network's two looks."""
-    first, second = (each.logits.array > 0 for each in prediction.looks)
-    return dice(first, second)
-
-
-def agreement(prediction: Prediction, fit: AppearanceFit) -> float:
-    """The Dice between the two methods' glands."""
-    gland = prediction.mean.gland
-    return dice(gland, fit.probability.resampled(gland.grid).array > 0.5)
+def _sample(scan: Volume) -> Array:
+    return thinned(scan, np.maximum(scan.grid.extent_mm / 64, 1)).array
 
 
 def _blank(slices: Array, black: float) -> Array:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glandfit.geometry import Volume
-from glandfit.medial import Fit
 from glandfit.pipeline.segment import checks
 from glandfit.pipeline.segment.methods import Finding
 from glandfit.pipeline.verdict import Reason, Verdict
 
 if TYPE_CHECKING:
     from glandfit.io.dicom.study import Series
+    from glandfit.medial import Fit
 
 UNSURE_SHARE = 0.12
 """A slice is worth a look if this much of the widest slice's area is in doubt on it."""
@@ -24,31 +24,45 @@ UNSURE_SLICES = 4
 def judge(
     scan: Volume, finding: Finding, shape: Fit | None, series: Series | None = None
 ) -> Verdict:
-    """The verdict on a gland that was found automatically."""
-    if unfit := list(checks.about_values(scan)):
+    """The verdict on what was found automatically.
+
+    Args:
+        scan: What it was found in.
+        finding: What was found.
+        shape: The shape model's fit to it. It counts only for a prostate on MR.
+        series: The scan's headers, if it is DICOM.
+    """
+    models, mask = finding.models, finding.mask
+    if unfit := list(checks.about_values(scan, models.modality)):
         return Verdict.of(unfit)
-    if finding.mask is None or shape is None:
-        return Verdict.of([checks.NO_GLAND])
-    found = [] if series is None or series.may_be_axial_t2 else [checks.OTHER_SERIES]
-    found += [*_of_method(finding), *checks.about_size(finding.mask)]
-    found += checks.about_coverage(scan, finding.mask)
-    found += [*checks.about_resolution(scan), *checks.about_shape(shape)]
-    return Verdict.of(found, _unsure_slices(finding.probability, scan))
+    usual = models.modality == "mr" and models.is_prostate
+    found = [checks.nothing_found(models)] if mask is None else list(_of_method(finding, usual))
+    if usual and series and not series.may_be_axial_t2:
+        # Where the headers give a cause, it comes before what the image suggests.
+        found.insert(0, checks.other_series(series, fatal=any(each.fatal for each in found)))
+    if mask is not None:
+        if models.is_prostate:
+            found += [*checks.about_size(mask), *checks.about_coverage(scan, mask)]
+        else:
+            found += checks.about_coverage(scan, mask, models.structures[0].lower())
+        found += checks.about_resolution(scan) if usual else ()
+        found += checks.about_shape(shape) if usual and shape else ()
+    return Verdict.of(found, _unsure_slices(mask and finding.probability, scan))
 
 
-def judge_supplied(scan: Volume, mask: Volume, shape: Fit) -> Verdict:
+def judge_supplied(scan: Volume, mask: Volume, shape: Fit, modality: str = "mr") -> Verdict:
     """The verdict on a person's contour, which is questioned at most, and never fails."""
-    found = [Reason(each.text) for each in checks.about_values(scan)]
+    found = [Reason(each.text) for each in checks.about_values(scan, modality)]
     found += [*checks.about_size(mask, drawn=True), *checks.about_coverage(scan, mask)]
     return Verdict.of([*found, *checks.about_shape(shape)])
 
 
-def _of_method(finding: Finding) -> Iterator[Reason]:
-    if finding.prediction is None:
-        yield from checks.about_appearance(finding.appearance)
-    else:
-        yield from checks.about_anatomy(finding.prediction)
-        yield from checks.about_certainty(finding.prediction, finding.appearance)
+def _of_method(finding: Finding, usual: bool) -> Iterator[Reason]:
+    if finding.appearance:
+        yield from checks.about_appearance(finding.appearance, finding.models)
+    if finding.prediction:
+        yield from checks.about_anatomy(finding.prediction) if usual else ()
+        yield from checks.about_accuracy(finding)
 
 
 def _unsure_slices(probability: Volume | None, scan: Volume) -> list[int]:
