@@ -44,7 +44,7 @@ def prepare(job: Job) -> None:
     models = job.models()
     for name in models.checksums(job.method):
         getattr(models, name)
-    for name in ("io.dicom.rtstruct", "io.dicom.seg", "report.segmentation"):
+    for name in ("io.dicom.write_rtstruct", "io.dicom.write_seg", "report.segmentation"):
         importlib.import_module(f"glandfit.{name}")
 
 

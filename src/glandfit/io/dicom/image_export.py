@@ -180,7 +180,7 @@ def _stored(array: Array, bits: int) -> Array:
         return array.astype(kind) * kind.type(_MASK_GREY)
     values = array.astype(np.float32)
     low, high = float(values.min()), float(values.max())
-    if low < 0 or high > most or high < most / 16:
+    if low < 0 or high > most or high < 16:
         values = (values - low) * (most / ((high - low) or 1))
     return values.round().astype(kind)
 

@@ -31,7 +31,7 @@ class UltrasoundSeries(Series):
 
     Attributes:
         states_axes: Whether those are patient coordinates by its own headers or its RTSTRUCT's.
-        reasons: What was assumed in placing it, and should be checked.
+        reasons: What was assumed in placing it, and should be checked. Its notes say so too.
     """
 
     states_axes: bool = True
@@ -61,6 +61,10 @@ def read_ultrasound(
 
     Raises:
         InputError: Its scale, order or spacing is unknown or contradicted, or a slice is missing.
+
+    Example:
+        >>> read_ultrasound("study/") is None
+        True
     """
     path = existing(source)
     if path.name.upper() == "DICOMDIR":
@@ -86,6 +90,7 @@ def read_ultrasound(
     notes = [
         f"Read {entry} (ultrasound, {len(array)} slices, pixels of {width:.3g} x {height:.3g} mm).",
         *placed.notes,
+        *placed.reasons,
     ]
     if damaged:
         notes.append(f"Skipped DICOM files that are damaged or in no series: {len(damaged)}.")
@@ -121,24 +126,27 @@ def _chosen(
     if wanted is not None:
         word = wanted.strip().casefold()
         found = [e for e in entries if word in (e.uid, str(e.number), e.description.casefold())]
-        found = found or [
-            each for each in entries if not word.isdigit() and word in each.description.casefold()
-        ]
+        if not found and not word.isdigit():
+            found = [each for each in entries if word in each.description.casefold()]
     else:
         found = [each for each in entries if drawn is not None and each.uid == drawn.series_uid]
-        found = found or [
-            each for each in entries if len(each.files) * frame_count(each.header) >= _FEWEST_SLICES
-        ]
-    found = found or list(entries)
-    if not found or not all(map(_is_ultrasound, found)):
+        if not found and len(entries) > 1 and (referred := _referred_to(drawn)):
+            found = [each for each in filter(_is_ultrasound, entries) if _has_any(each, referred)]
+        sweeps = [e for e in entries if len(e.files) * frame_count(e.header) >= _FEWEST_SLICES]
+        found = found or sweeps or list(entries)
+    if not entries or not all(map(_is_ultrasound, found or entries)):
         return None
-    if len(found) > 1 or (wanted is not None and word not in f"{found[0].uid} {found[0]}".lower()):
-        listed = "".join(f"\n  {each}: UID {each.uid}" for each in found[:40])
+    if len(found) != 1:
+        listed = "".join(f"\n  {each}: UID {each.uid}" for each in (found or entries)[:40])
         raise InputError(
-            f"{name} has no clear choice of ultrasound series. Name one file or the folder of the "
-            f"transverse sweep:{listed}"
+            f"{name} has no clear choice of ultrasound series. Name the folder of the transverse "
+            f"sweep, or one of its files:{listed}"
         )
     return found[0]
+
+
+def _has_any(entry: Entry, instances: set[str]) -> bool:
+    return any(text(read_dataset(file), "SOPInstanceUID") in instances for file in entry.files)
 
 
 def _pictures(entry: Entry, name: str, drawn: Structures | None) -> list[Picture]:
