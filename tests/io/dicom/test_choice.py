@@ -1,7 +1,18 @@
 """Which series of a study is the axial T2."""
 
 import pytest
-from dicom_phantoms import ADC, CT, SAGITTAL, T1, noise, save, series_datasets, write_series
+from dicom_phantoms import (
+    ADC,
+    CT,
+    SAGITTAL,
+    T1,
+    enhanced,
+    noise,
+    save,
+    series_datasets,
+    write_series,
+)
+from pydicom import Dataset
 
 from glandfit.errors import InputError
 from glandfit.geometry import Grid
@@ -121,3 +132,69 @@ def test_a_series_is_asked_for_by_number_or_description(tmp_path):
         assert choose_series(tmp_path, wanted).number == 7
     with pytest.raises(InputError, match=r"no series '2'(.|\n)*series 7"):
         choose_series(tmp_path, "2")
+
+
+DIXON = {
+    "Siemens": [
+        {"ImageType": ["DERIVED", "PRIMARY", "DIXON", code], "ScanOptions": "FS"}
+        for code in ("IN_PHASE", "OUT_PHASE", "FAT", "WATER")
+    ],
+    "Philips": [{"ImageType": ["DERIVED", "PRIMARY", c, c]} for c in ("IP", "OP", "F", "W")],
+    "suffixes": [described(f"t2_tse_dixon_tra_{each}") for each in ("in", "opp", "F", "W")],
+    "prefixes": [
+        described(f"{each}: Ax T2 IDEAL") for each in ("InPhase", "OutPhase", "FAT", "WATER")
+    ],
+}
+
+
+@pytest.mark.parametrize("style", DIXON)
+@pytest.mark.parametrize("numbers", [(4, 5, 6, 7), (7, 6, 5, 4), (4, 4, 4, 4)])
+def test_of_a_dixon_t2_the_in_phase_image_is_read(tmp_path, style, numbers):
+    for seed, (attributes, number) in enumerate(zip(DIXON[style], numbers, strict=True)):
+        save(series_datasets(noise(AXIAL.grid, seed), number, **attributes), tmp_path, f"{-seed}")
+    for series in (read_series(tmp_path), read_series(tmp_path, str(numbers[0]))):
+        assert (series.volume.array == AXIAL.array).all()
+        assert "Dixon in-phase" in series.notes[0]
+        assert "repeated" not in str(series.notes)
+    assert choose_series(write_series(tmp_path, AXIAL, 2)).number == 2
+
+
+def test_a_phase_image_in_the_same_series_is_left_out(tmp_path):
+    save(series_datasets(noise(AXIAL.grid, 1), ImageType=["ORIGINAL", "PRIMARY", "P"]), tmp_path)
+    assert (read_series(write_series(tmp_path, AXIAL)).volume.array == AXIAL.array).all()
+
+
+@pytest.mark.parametrize("top_level", [True, False])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"SpectrallySelectedSuppression": "FAT"},
+        {"InversionRecovery": "YES"},
+        {"SpectrallySelectedExcitation": "WATER"},
+    ],
+)
+def test_a_later_enhanced_t2_without_fat_is_passed_over(tmp_path, attributes, top_level):
+    plain, later = (enhanced(series_datasets(AXIAL, number)) for number in (4, 9))
+    plain.SpectrallySelectedSuppression = "NONE"
+    later.SharedFunctionalGroupsSequence[0].MRModifierSequence = [modifier := Dataset()]
+    (later if top_level else modifier).update(attributes)
+    choice = choose_series(save([plain, later], tmp_path))
+    assert choice.number == 4
+    assert "fat suppressed" in choice.notes[1]
+
+
+@pytest.mark.parametrize("padding", [0, 10_000, 100_000])
+def test_a_series_that_refers_to_another_is_not_taken_for_it(tmp_path, padding):
+    t2 = read_series(write_series(tmp_path, AXIAL, 4))
+    maps = series_datasets(AXIAL, 7, **ADC)
+    for each in maps:
+        each.RelatedSeriesSequence = [related := Dataset()]
+        related.SeriesInstanceUID, related.StudyID = t2.uid, "1"
+        each.private_block(0x19, "VENDOR", create=True).add_new(1, "OB", bytes(padding))
+    assert choose_series(save(maps, tmp_path, "Z"), "7").slices == 3
+
+
+def test_a_sideways_scout_does_not_speak_for_its_series(tmp_path):
+    scout = series_datasets(SIDEWAYS, **T1 | described("Prostata"))[:1]
+    write_series(save(scout, tmp_path, "A"), AXIAL, **described("Prostata"))
+    assert choose_series(tmp_path).slices == 3

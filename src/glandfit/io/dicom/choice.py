@@ -1,12 +1,14 @@
 """Which series of a study to read, from headers alone, and the reasons in sentences."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 
 from glandfit.errors import InputError
-from glandfit.io.dicom.acquisition import Acquisition, Drawbacks
+from glandfit.io.dicom.acquisition import Acquisition, Drawbacks, rules_out_t2
 from glandfit.io.dicom.catalogue import Entry
 from glandfit.io.dicom.datasets import frame_count, text
-from glandfit.io.dicom.frames import frames_of, regular_grid
+from glandfit.io.dicom.frames import MAX_FRAMES, frames_of, regular_grid
 from glandfit.io.dicom.stacks import Stack, patient_count, patient_key, several_volumes, stacks_of
 
 _MOST_LISTED = 40
@@ -20,8 +22,10 @@ def choose(
 
     A T2 is repeated when the patient has moved, so a contour of one need not fit the other.
     """
-    scans = [entry for entry in entries if _acquisitions(entry)]
-    if not scans:
+    # Most series of a study are dynamic or diffusion scans, which need no closer look.
+    others = {entry for entry in entries if rules_out_t2(entry.brief)}
+    scans = [entry for entry in entries if entry in others or _acquisitions(entry)]
+    if not any(map(_acquisitions, scans)):
         kinds = sorted({text(entry.header, "Modality") for entry in entries} - {""})
         raise InputError(
             f"{name} holds DICOM files ({', '.join(kinds)}) but no images that state their "
@@ -30,9 +34,12 @@ def choose(
     outlined = [entry for entry in scans if entry.uid == drawn_on]
     if wanted is not None:
         scans = _named(scans, name, wanted)
-    elif outlined and (any_series or _has_axial_t2(outlined[0])):
+    elif outlined and (any_series or _ranked(outlined[0])):
         scans = outlined
-    if patient_count([header for entry in scans for header in entry.samples]) > 1:
+    if any_series and len(placed := list(islice(filter(_acquisitions, scans), 2))) == 1:
+        scans = placed
+    headers = [[entry.brief] if entry in others else entry.samples for entry in scans]
+    if patient_count([header for each in headers for header in each]) > 1:
         raise InputError(
             f"{name} holds more than one patient. Give each a folder, or choose with --series:"
             + _listing(scans, with_uids=True)
@@ -40,7 +47,7 @@ def choose(
     if len(scans) == 1 and (wanted is not None or any_series):
         stack = _only_stack(scans[0], name)
         return stack, [f"Read {_summary(stack)}."]
-    return _axial_t2(scans, name)
+    return _axial_t2(scans, others, name)
 
 
 def _named(scans: list[Entry], name: str, wanted: str) -> list[Entry]:
@@ -51,7 +58,7 @@ def _named(scans: list[Entry], name: str, wanted: str) -> list[Entry]:
         or [each for each in scans if word == each.description.casefold()]
         or [each for each in scans if not word.isdigit() and word in each.description.casefold()]
     )
-    if not found:
+    if not (found := list(filter(_acquisitions, found))):
         raise InputError(f"{name} has no series {wanted!r}. It has:{_listing(scans)}")
     if len(found) > 1:
         raise InputError(
@@ -62,27 +69,25 @@ def _named(scans: list[Entry], name: str, wanted: str) -> list[Entry]:
 
 
 def _only_stack(entry: Entry, name: str) -> Stack:
-    """A series' one volume, or its one T2 echo. A stray picture or two is no volume."""
+    """A series' one volume, its one T2 echo, or its in-phase image. A scout is no volume."""
     stacks = stacks_of(entry)
     volumes = [stack for stack in stacks if len(stack.planes) > 2] or stacks[:1]
+    in_phase = [stack for stack in volumes if stack.acquisition.dixon == "in-phase"]
     t2 = [stack for stack in volumes if stack.acquisition.may_be_axial_t2]
-    if len(volumes) > 1 and len(t2) != 1:
-        raise several_volumes(f"{name}: {entry}", len(volumes))
-    return (t2 or volumes)[0]
+    for found in (volumes, t2, in_phase):
+        if len(found) == 1:
+            return found[0]
+    raise several_volumes(f"{name}: {entry}", len(volumes))
 
 
-def _axial_t2(scans: list[Entry], name: str) -> tuple[Stack, list[str]]:
+def _axial_t2(scans: list[Entry], others: set[Entry], name: str) -> tuple[Stack, list[str]]:
+    hopes = {entry: at for entry in scans if entry not in others and (at := _at_best(entry))}
     ranked: dict[Stack, Drawbacks] = {}
-    for entry in scans:
-        if not _has_axial_t2(entry):
-            continue
-        stacks = stacks_of(entry)
-        volumes = [stack for stack in stacks if len(stack.planes) > 2] or stacks
-        # Whatever it is called, a series that looks in three directions is a localiser.
-        if len({stack.acquisition.plane for stack in volumes}) < 3:
-            for stack in volumes:
-                if stack.acquisition.may_be_axial_t2:
-                    ranked[stack] = stack.acquisition.drawbacks(len(stack.planes), len(volumes))
+    for entry in sorted(hopes, key=hopes.__getitem__):
+        if not ranked or hopes[entry] <= min(ranked.values()):
+            if not (found := _ranked(entry)):
+                del hopes[entry]
+            ranked |= found
     if not ranked:
         raise InputError(
             f"{name} has no axial T2 series. Export that one from the PACS, or, if one of these "
@@ -90,28 +95,56 @@ def _axial_t2(scans: list[Entry], name: str) -> tuple[Stack, list[str]]:
         )
     best = min(ranked.values())
     equals = [stack for stack, drawbacks in ranked.items() if drawbacks == best]
-    days = {text(stack.header, "StudyDate") for stack in ranked} - {""}
-    studies = {text(stack.header, "StudyInstanceUID") for stack in ranked}
+    days = {text(entry.header, "StudyDate") for entry in hopes} - {""}
+    studies = {text(entry.header, "StudyInstanceUID") for entry in hopes}
     chosen = _latest(equals) if len(equals) == 1 or not best.of_unknown_weighting else None
     if chosen is None or min(len(days), len(studies)) > 1:
-        tied = list(dict.fromkeys(stack.entry for stack in ranked))
-        if len(tied) == 1:
-            raise several_volumes(f"{name}: {tied[0]}", len(equals))
+        if len(hopes) == 1:
+            raise several_volumes(f"{name}: {equals[0].entry}", len(equals))
         raise InputError(
             f"{name} has no clear choice of axial T2 series. Choose one with --series:"
-            + _listing(tied, with_uids=True)
+            + _listing(list(hopes), with_uids=True)
         )
 
     notes = [f"Chose {_summary(chosen)}{f', of {len(scans)} series' * (len(scans) > 1)}."]
     if best.of_unknown_weighting:
         notes.append("Its headers don't give its weighting; it was taken to be T2.")
-    for stack, drawbacks in ranked.items():
-        if stack.entry is not chosen.entry and drawbacks == best:
-            notes.append(f"The axial T2 was repeated: took the later one, not {stack.entry}.")
-        elif stack.entry is not chosen.entry:
-            why = next(f for f, a, b in zip(best._fields, drawbacks, best, strict=True) if a != b)
-            notes.append(f"Passed over {stack.entry}, which is {why.replace('_', ' ')}.")
-    return chosen, list(dict.fromkeys(notes))
+    for entry in [entry for entry in hopes if entry is not chosen.entry]:
+        own = min((ranked[stack] for stack in ranked if stack.entry is entry), default=hopes[entry])
+        if own == best:
+            notes.append(f"The axial T2 was repeated: took the later one, not {entry}.")
+        else:
+            why = next(f for f, a, b in zip(best._fields, own, best, strict=True) if a != b)
+            notes.append(f"Passed over {entry}, which is {why.replace('_', ' ')}.")
+    return chosen, notes
+
+
+def _at_best(entry: Entry) -> Drawbacks | None:
+    """The fewest drawbacks that a series can have, by its samples. None if it is no axial T2.
+
+    A series that cannot win need not have all its headers parsed.
+    """
+    sampled = _acquisitions(entry)
+    # The samples may have missed the in-phase image, in a series that holds all four.
+    dixon = [each for each in sampled if each.dixon and each.plane == "axial"]
+    found = [each for each in sampled if each.may_be_axial_t2]
+    hopes = [each.drawbacks(slices=MAX_FRAMES, echoes=1) for each in found]
+    return Drawbacks(*[False] * len(Drawbacks._fields)) if dixon else min(hopes, default=None)
+
+
+def _ranked(entry: Entry) -> dict[Stack, Drawbacks]:
+    """The series' axial T2 volumes, from all its headers."""
+    stacks = stacks_of(entry)
+    volumes = [stack for stack in stacks if len(stack.planes) > 2] or stacks
+    # Whatever it is called, a series that looks in three directions is a localiser.
+    if len({stack.acquisition.plane for stack in volumes}) == 3:
+        return {}
+    alike = Counter(stack.acquisition.contrast[1:] for stack in volumes)
+    return {
+        stack: stack.acquisition.drawbacks(len(stack.planes), alike[stack.acquisition.contrast[1:]])
+        for stack in volumes
+        if stack.acquisition.may_be_axial_t2
+    }
 
 
 def _gap(scans: list[Entry]) -> str:
@@ -136,10 +169,6 @@ def _latest(stacks: list[Stack]) -> Stack | None:
     return stacks[numbers.index(max(numbers))] if numbers.count(max(numbers)) == 1 else None
 
 
-def _has_axial_t2(entry: Entry) -> bool:
-    return any(each.may_be_axial_t2 for each in _acquisitions(entry))
-
-
 def _acquisitions(entry: Entry) -> list[Acquisition]:
     return [
         Acquisition(frame)
@@ -151,6 +180,7 @@ def _acquisitions(entry: Entry) -> list[Acquisition]:
 def _summary(stack: Stack) -> str:
     taken = stack.acquisition
     facts = [f"{taken.plane} {taken.kind}", f"{len(stack.planes)} slices"]
+    facts += [f"Dixon {taken.dixon}"] * (taken.dixon not in ("", "fat"))
     if taken.echo_ms and taken.repetition_ms:
         facts += [f"TE {taken.echo_ms:.0f} ms", f"TR {taken.repetition_ms:.0f} ms"]
     return f"{stack.entry} ({', '.join(facts)})"
@@ -158,6 +188,7 @@ def _summary(stack: Stack) -> str:
 
 def _listing(scans: Sequence[Entry], *, with_uids: bool = False) -> str:
     """A line for each series. Patients are numbered, since messages end up in logs."""
+    scans = list(filter(_acquisitions, scans))
     keys = [
         (patient_key(entry.header, "PatientID"), patient_key(entry.header, "PatientName"))
         for entry in scans

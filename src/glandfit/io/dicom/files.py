@@ -27,7 +27,7 @@ class File(NamedTuple):
 
     @classmethod
     def at(cls, path: PathLike) -> "File":
-        return cls(str(path), lambda: Path(path).open("rb"))
+        return cls(str(path), partial(open, path, "rb"))
 
     def start(self, size: int = _PREAMBLE + 4) -> bytes:
         """The first bytes."""
@@ -55,7 +55,7 @@ def is_dicom(source: PathLike) -> bool:
 def files_in(path: Path) -> Iterator[Iterator[File]]:
     """Every file under a folder or in a zip, in a fixed order; or the one file named."""
     if path.is_dir():
-        yield _limited(_walk(path), path)
+        yield _limited(_walk(str(path), set()), path)
     elif File.at(path).start().startswith(b"PK\x03\x04"):
         try:
             archive = zipfile.ZipFile(path)
@@ -74,15 +74,21 @@ def files_beside(path: Path) -> Iterator[File]:
     )
 
 
-def _walk(root: Path) -> Iterator[File]:
-    visited = set()
-    for folder, below, names in os.walk(root, followlinks=True):
-        visited.add(os.path.realpath(folder))
-        below[:] = sorted(
-            each for each in below if os.path.realpath(Path(folder, each)) not in visited
-        )
-        paths = (Path(folder, name) for name in sorted(names))
-        yield from (File.at(path) for path in paths if path.is_file())
+def _walk(folder: str, visited: set[str]) -> Iterator[File]:
+    """A folder's files and then its folders', through links, but into no folder twice."""
+    if (real := os.path.realpath(folder)) in visited:
+        return
+    visited.add(real)
+    try:
+        with os.scandir(folder) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+        files = [entry.path for entry in entries if entry.is_file()]
+        below = [entry.path for entry in entries if entry.is_dir()]
+    except OSError:
+        return  # As `lost+found` on a disk, or a link that leads round in a circle.
+    yield from map(File.at, files)
+    for each in below:
+        yield from _walk(each, visited)
 
 
 def _members(archive: zipfile.ZipFile, path: Path) -> Iterator[File]:

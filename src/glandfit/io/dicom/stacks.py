@@ -1,4 +1,4 @@
-"""The volumes within one series, which may also hold a scout picture or further echoes."""
+"""The volumes within one series, which may also hold a scout picture or further contrasts."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from glandfit.io.dicom.pixels import stored_values
 
 @dataclass(eq=False)
 class Stack:
-    """A series' frames of one size, orientation and echo."""
+    """A series' frames of one size, orientation and contrast."""
 
     entry: Entry
     frames: list[Frame]
@@ -29,7 +29,7 @@ class Stack:
     def header(self) -> Dataset:
         return self.frames[0].header
 
-    @property
+    @cached_property
     def acquisition(self) -> Acquisition:
         return Acquisition(self.frames[0])
 
@@ -62,18 +62,18 @@ class Stack:
 
 def stacks_of(entry: Entry) -> list[Stack]:
     """Every stack of a series, from all its headers, the largest first."""
-    stacks: dict[float | None, list[Stack]] = {}
+    stacks: dict[object, list[Stack]] = {}
     unplaced = []
     for file in entry.files:
         with parsing(file.name):
-            header = read_dataset(file)
+            header = entry.header_of(file)
             if text(header, "SeriesInstanceUID") != entry.uid:
-                continue  # The catalogue only glanced at it.
+                continue  # The catalogue went by its bytes alone.
             frames = frames_of(file, header)
             if not frames:
                 unplaced.append((file, header))
             for frame in frames:
-                alike = stacks.setdefault(Acquisition(frame).echo_ms, [])
+                alike = stacks.setdefault(Acquisition(frame).contrast, [])
                 stack = next((each for each in alike if frame.stacks_with(each.frames[0])), None)
                 if stack is None:
                     alike.append(stack := Stack(entry, []))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
@@ -18,6 +18,14 @@ from glandfit.io.dicom.stacks import Stack, patient_count
 from glandfit.io.files import PathLike, existing
 
 __all__ = ["Choice", "Image", "Series", "choose_series", "image_series", "is_dicom", "read_series"]
+
+_STORAGE_CLASSES = {
+    "MR": (uid.MRImageStorage, uid.EnhancedMRImageStorage),
+    "CT": (uid.CTImageStorage, uid.EnhancedCTImageStorage),
+    "PT": (uid.PositronEmissionTomographyImageStorage, uid.EnhancedPETImageStorage),
+    "US": (uid.UltrasoundImageStorage, uid.EnhancedUSVolumeStorage),
+}
+"""By modality: that of a classic image, and of an enhanced one."""
 
 
 class Image(NamedTuple):
@@ -81,7 +89,7 @@ def read_series(
             notes.append(f"Ignored duplicate images: {copies}.")
         images = [
             Image(
-                text(frame.header, "SOPClassUID"),
+                text(frame.header, "SOPClassUID") or _storage_class(frame.header),
                 text(frame.header, "SOPInstanceUID"),
                 frame.index + 1 if frame_count(frame.header) > 1 else None,
             )
@@ -118,8 +126,15 @@ def choose_series(path: PathLike, series: str | None = None, *, any_series: bool
 def image_series(source: PathLike) -> dict[str, str]:
     """The UID of every series of images in a folder or zip, and that of its frame of reference."""
     with parsing(path := existing(source)), files_in(path) as files:
-        entries = [entry for entry in catalogue(files)[0] if entry.samples]
-        return {entry.uid: text(entry.header, "FrameOfReferenceUID") for entry in entries}
+        entries = [entry for entry in catalogue(files)[0] if entry.is_images]
+        return {entry.uid: text(entry.brief, "FrameOfReferenceUID") for entry in entries}
+
+
+def _storage_class(header: Dataset) -> str:
+    """What an image must be that states no SOP class. An export cannot refer to it without one."""
+    classes = _STORAGE_CLASSES.get(text(header, "Modality"))
+    enhanced = "PerFrameFunctionalGroupsSequence" in header
+    return classes[enhanced] if classes else uid.SecondaryCaptureImageStorage
 
 
 @contextmanager
