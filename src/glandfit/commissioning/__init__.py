@@ -1,0 +1,1 @@
+"""Commissioning: digital phantoms with known answers, run through the installed program."""
