@@ -43,8 +43,8 @@ labels_option = click.option(
 )
 method_option = click.option(
     "--method",
-    type=click.Choice(["best", "aam"], case_sensitive=False),
-    help="best: the network, checked by the shape models. aam: the appearance model alone.  "
+    type=click.Choice(["best", "aam", "medial"], case_sensitive=False),
+    help="best: the network. aam: the appearance model. medial: the medial model and its profiles.  "
     "[default: best]",
 )
 
@@ -66,11 +66,10 @@ segment_options = _together(
         "margins",
         multiple=True,
         metavar="SPEC",
-        help="Add a target volume, in mm: 3, or PTV=3,posterior=0. May be repeated.",
+        help="Add a target volume, in mm: 3, or PTV=3,posterior=0, or "
+        "Boost=5,of=Lesion,avoid=Urethra+Rectum. May be repeated.",
     ),
-    click.option(
-        "--name", default="Prostate", show_default=True, help="Of the exported structure."
-    ),
+    click.option("--name", help="Of the gland in the exports.  [default: Prostate]"),
 )
 
 training_options = _together(

@@ -20,15 +20,31 @@ from glandfit.cli import common
     "--mask",
     type=common.PATH,
     metavar="MASK",
-    help="Use this corrected contour in place of a search: a mask, mesh, RTSTRUCT or SEG.",
+    help="Use this whole contour in place of a search: a mask, mesh, RTSTRUCT or SEG.",
 )
 @common.structure_option
+@click.option(
+    "--correct",
+    type=common.PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Mend the contour by a few redrawn slices, or by points on its boundary. May be repeated.",
+)
+@click.option(
+    "--add",
+    type=common.PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Put your own structures, such as lesions, in every output. May be repeated.",
+)
+@common.labels_option
 @common.json_option
 def segment(scan: Path, output: Path, as_json: bool, **options: Any) -> None:
-    """Find the prostate in an axial T2 scan.
+    """Find the prostate and its zones in an axial T2 scan.
 
     SCAN is a DICOM series, study or zip, or a NIfTI, NRRD or MetaImage file. Writes mask.nii.gz,
-    surface.stl, medial.json, result.json and report.html; from DICOM also rtstruct.dcm and seg.dcm.
+    zones.nii.gz, structures.seg.nrrd, surface.stl, medial.json, result.json and report.html; from
+    DICOM also rtstruct.dcm and seg.dcm.
     """
     result = glandfit.segment(scan, **options)
     result.save(output)
@@ -42,8 +58,13 @@ def announce(result: glandfit.Result, output: Path, as_json: bool) -> None:
     failed = result.verdict == "fail"
     if failed or not as_json:
         found = "no credible gland, so no mask" if failed else f"{result.volume_ml:.1f} ml"
-        lines = [*result.notes, f"{result.verdict.upper()}: {found}"]
+        found += f", expected Dice {result.expected_dice:.2f}" if result.expected_dice else ""
+        content = result.to_json()
+        lines = [*content["notes"], f"{result.verdict.upper()}: {found}"]
         lines += [f"  - {reason}" for reason in result.reasons]
+        for row in content["structures"][1:]:
+            facts = [f"{row['volume_ml']:.2f} ml" if row["volume_ml"] else "", row.get("sector")]
+            lines.append(f"{row['name']}: {', '.join(filter(None, facts)) or 'no volume'}")
         click.echo("\n".join([*lines, f"See {output / 'report.html'}"]), err=failed)
     if failed:
         raise SystemExit(common.NO_GLAND)

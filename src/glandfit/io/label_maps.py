@@ -49,7 +49,7 @@ def structures_of_labels(
     array, notes = _whole_numbers(volume.array, source)
     if array is None:
         array = _thresholded(np.nan_to_num(volume.array, posinf=0, neginf=0), source)
-        notes = [f"{stem} has values between 0 and its highest, and was cut at half that height."]
+        notes = ["Cut a map of probabilities, or an interpolated mask, at half its height."]
     boxes, counts = label_boxes(volume.with_array(array), source)
     bare = [
         Structure(f"Label {label}" if len(boxes) > 1 else stem, box, named=False, number=label)

@@ -42,8 +42,8 @@ def placed(
         InputError: They are in another frame of reference, or most of every one is off the grid.
     """
     result = Placed()
+    check_frame(found, frame_of_reference)
     for each in found:
-        _check_frame(found, each, frame_of_reference)
         if solid and each.is_empty and len(found) == 1 and not each.named:
             raise InputError(f"{found.source} is empty: no voxel is marked. Check its export.")
         if not (each.is_solid or solid):
@@ -107,9 +107,12 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
     return result, notes, loss
 
 
-def _check_frame(found: Structures, structure: Structure, frame: str | None) -> None:
-    own = structure.frame_of_reference or found.frame_of_reference
-    if own and frame and own != frame and not structure.is_empty:
+def check_frame(found: Structures, frame: str | None) -> None:
+    """Refuse structures that state another DICOM frame of reference than this one."""
+    stated = (
+        each.frame_of_reference or found.frame_of_reference for each in found if not each.is_empty
+    )
+    if frame and (own := next((each for each in stated if each not in ("", frame)), None)):
         raise InputError(
             f"{found.source} is in another frame of reference than the scan ({own}, not {frame}), "
             "so its positions mean nothing there. Give the series that it was drawn on, or "

@@ -9,7 +9,7 @@ import numpy as np
 
 from glandfit.anatomy import ZONES
 from glandfit.geometry import Array, Structure, Volume
-from glandfit.geometry.masks import parts_of
+from glandfit.geometry.masks import outline_distance, parts_of
 from glandfit.geometry.structure import Origin
 from glandfit.measures.sectors import LEVELS, Sectors
 
@@ -51,6 +51,21 @@ def zone_structures(zones: Volume, origin: Origin) -> list[Structure]:
         Structure(kind.name, zones.with_array(zones.array == label), number=label, origin=origin)
         for label, kind in enumerate(ZONES, PERIPHERAL)
     ]
+
+
+def zones_within(gland: Volume, zones: Volume) -> Volume:
+    """The zones of a gland that has since been changed. A new voxel joins the nearest zone."""
+    box = gland.cropped()
+    old = zones.resampled(box.grid, nearest=True).array
+    labels = np.where(old, old, TRANSITION).astype(np.uint8)
+    drawn = np.flatnonzero(old.any((1, 2)))
+    for index in np.flatnonzero((box.array & (old == 0)).any((1, 2))) if drawn.size else ():
+        nearest = old[drawn[np.abs(drawn - index).argmin()]]
+        peripheral, transition = (
+            outline_distance(nearest == each) for each in (PERIPHERAL, TRANSITION)
+        )
+        labels[index] = np.where(peripheral > transition, PERIPHERAL, TRANSITION)
+    return box.with_array(labels * box.array).resampled(gland.grid, nearest=True)
 
 
 def zone_measures(zones: Volume | None, psa: float | None) -> dict[str, float | None]:

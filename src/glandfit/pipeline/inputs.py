@@ -94,7 +94,9 @@ def drawn_gland(
         InputError: The choice is ambiguous, or the gland is empty, tiny or off the scan.
     """
     chosen, grid = found.choose(structure), grid or found.grid
-    result = placed(replace(found, members=(chosen,)), grid, frame_of_reference, solid=True)
+    # A file's stem may be a patient's name, which must stay out of the notes.
+    shown = chosen if chosen.named else replace(chosen, name="The gland")
+    result = placed(replace(found, members=(shown,)), grid, frame_of_reference, solid=True)
     drawn = result.structures[0].voxels(grid)
     if drawn.volume_ml < MIN_MASK_ML:
         raise InputError(

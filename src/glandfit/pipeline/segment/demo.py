@@ -1,5 +1,6 @@
 """A first run that needs no data."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from glandfit.appearance import synthesise
@@ -11,7 +12,22 @@ from glandfit.pipeline.segment.run import segment
 
 
 def demo(*, seed: int = 0, method: str | None = None) -> Result:
-    """`segment` on a synthetic scan drawn from the shipped appearance model, as `result.scan`."""
+    """Run `segment` on a synthetic scan, drawn from the shipped appearance model.
+
+    Args:
+        seed: Which scan to draw.
+        method: As for `segment`.
+
+    Returns:
+        The result, which has the scan as `scan`.
+
+    Raises:
+        InputError: There is no such method.
+
+    Example:
+        >>> glandfit.demo().volume_ml > 8
+        True
+    """
     scan, _ = synthesise(load_models().appearance, seed)
     return segment(scan, method=method)
 
@@ -19,5 +35,5 @@ def demo(*, seed: int = 0, method: str | None = None) -> Result:
 def save_demo(result: Result, folder: Path) -> None:
     """The scan is saved on its own, so that segmenting it into the same folder leaves it there."""
     check_file(folder / "scan.nii.gz")
-    result.save(folder)
-    save_file(folder / "scan.nii.gz", encode_image(result.scan.volume))
+    replace(result, inputs={"scan": folder / "scan.nii.gz"}).save(folder, case="Demo")
+    save_file(folder / "scan.nii.gz", encode_image(result.scan.volume), command="demo")
