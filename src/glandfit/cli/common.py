@@ -36,6 +36,12 @@ structure_option = click.option(
     metavar="NAME",
     help="The gland's name or number, where a file holds several structures; 1,2 is their union.",
 )
+us_step_option = click.option(
+    "--us-step",
+    type=NUMBER,
+    metavar="MM",
+    help="The stepper's spacing, for ultrasound DICOM that states none.",
+)
 labels_option = click.option(
     "--labels",
     metavar="1=PZ,2=TZ",
@@ -44,7 +50,7 @@ labels_option = click.option(
 method_option = click.option(
     "--method",
     type=click.Choice(["best", "aam", "medial"], case_sensitive=False),
-    help="best: the network. aam: the appearance model. medial: the medial model and its profiles.  "
+    help="best: the network. aam: the appearance model. medial: the m-rep's profiles.  "
     "[default: best]",
 )
 
@@ -148,4 +154,6 @@ def print_scores(rows: Sequence[tuple[str, Mapping[str, object]]]) -> None:
 
 
 def _text(value: object) -> str:
+    if value != value:
+        return "-"
     return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)

@@ -38,9 +38,7 @@ from glandfit.cli import common
     metavar="FORMAT",
     help="rtstruct, seg, or an extension such as stl.  [default: DEST's; nii.gz in a folder]",
 )
-@click.option(
-    "--us-step", type=common.NUMBER, metavar="MM", help="An ultrasound stepper's spacing."
-)
+@common.us_step_option
 @common.json_option
 def convert(src: tuple[Path, ...], dest: str, as_json: bool, **options: Any) -> None:
     """Gather structures into one file, split them into many, or write a scan as an image.

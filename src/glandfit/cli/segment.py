@@ -38,6 +38,10 @@ from glandfit.cli import common
     help="Put your own structures, such as lesions, in every output. May be repeated.",
 )
 @common.labels_option
+@common.us_step_option
+@click.option(
+    "--us-axes", metavar="LAI", help="The sides toward which an ultrasound series' axes grow."
+)
 @common.json_option
 def segment(scan: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Find the prostate and its zones in an axial T2 scan.

@@ -1,60 +1,99 @@
-"""Scoring masks against references: one pair, or two folders."""
+"""Scoring structures against references: one pair, or two folders."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glandfit.anatomy import PROSTATE
 from glandfit.cohort.discovery import check_distinct, read_cohort
+from glandfit.cohort.pairing import Pair, paired_structures
 from glandfit.errors import InputError
-from glandfit.geometry import Volume
-from glandfit.io.files import PathLike, existing, stem_of, suffix_of
-from glandfit.io.images import is_path, name_of
-from glandfit.io.masks import frame_of, holds_voxels, read_mask
+from glandfit.geometry import Structures, Volume
+from glandfit.io.files import PathLike, existing, is_path, stem_of, suffix_of
+from glandfit.io.limits import check_size
 from glandfit.io.output import encode_json, save_file
-from glandfit.io.tables import encode_table
+from glandfit.io.placing import check_frame, placed
+from glandfit.io.read import read_structures
+from glandfit.io.tables import TABLE_SUFFIXES, encode_table
 from glandfit.measures.overlap import METRICS, score
 from glandfit.parallel import Progress, silent
 
 if TYPE_CHECKING:
-    from glandfit.io.masks import MaskSource
+    from glandfit.io.label_names import Labels
+    from glandfit.io.read import StructureSource
 
-    Pairs = dict[str, tuple[MaskSource | None, MaskSource]]
+    Pairs = dict[str, tuple[StructureSource | None, StructureSource]]
 
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
+    """Scores of predictions against references.
+
+    Attributes:
+        cases: A row for each structure of each case, the gland first: `case`, `structure`, `dice`,
+            `hd95_mm`, `mean_distance_mm`, `surface_dice` and `volume_difference_percent`, and the
+            same after `apex_`, `middle_` and `base_`. A third that a thin structure lacks is NaN.
+        without_prediction: The cases that have none. They score Dice 0.
+        without_reference: The cases that have none. They are not scored.
+        notes: Sentences on the structures that were not scored, or were paired across names.
+
+    Example:
+        >>> glandfit.evaluate("mask.nii.gz", "reference.nii.gz").summary["mean"]["dice"]
+        1.0
+    """
+
     cases: list[dict[str, Any]]
-    """A row for each case: `case`, then `dice`, `hd95_mm`, ..., `apex_dice`, ..."""
     without_prediction: Sequence[str] = ()
-    """These score Dice 0."""
     without_reference: Sequence[str] = ()
-    """These are not scored."""
+    notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Evaluation: {len(self.cases)} scored, mean Dice {self.summary['mean']['dice']:.3f}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from glandfit.report.notebook import notebook_html
+
+        rows = [{key: row[key] for key in ("case", "structure", *METRICS)} for row in self.cases]
+        return notebook_html("Evaluation", self.summary["mean"], reasons=self.notes, rows=rows)
+
+    @property
+    def structures(self) -> dict[str, dict[str, dict[str, float]]]:
+        """For each structure, the `mean`, `median` and `worst` of each score over the cases."""
+        names = dict.fromkeys(row["structure"] for row in self.cases)
+        return {n: summarise([row for row in self.cases if row["structure"] == n]) for n in names}
 
     @property
     def summary(self) -> dict[str, dict[str, float]]:
-        return summarise(self.cases)
+        """The same for the prostate alone, or else for the first structure."""
+        found = self.structures
+        return found.get(PROSTATE.name) or next(iter(found.values()))
 
     def to_json(self) -> dict[str, Any]:
+        """Plain values, with null for an infinite distance and for what was not scored."""
         return finite(
             {
                 "format_version": FORMAT_VERSION,
                 "summary": self.summary,
+                "structures": self.structures,
                 "cases": self.cases,
                 "without_prediction": list(self.without_prediction),
                 "without_reference": list(self.without_reference),
+                "notes": list(self.notes),
             }
         )
 
     def save(self, path: PathLike) -> Path:
-        """As JSON or CSV, by the extension."""
+        """Write `.json` or `.csv`, by the extension, and return the path."""
         if suffix_of(path) not in (".csv", ".json"):
             raise InputError(f"{path} must end in .csv or .json.")
         as_json = suffix_of(path) == ".json"
@@ -62,43 +101,76 @@ class Evaluation:
 
 
 def evaluate(
-    prediction: MaskSource,
-    reference: MaskSource,
+    prediction: StructureSource,
+    reference: StructureSource,
     *,
-    structure: str | None = None,
+    structure: str | int | None = None,
+    labels: Labels | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Dice, HD95, mean surface distance, surface Dice and volume difference, whole and by thirds.
+    """Score each structure against the reference of its name, whole and by thirds.
 
-    Give two masks, or two cohorts whose cases are paired by name. Every reference is scored: one
-    whose prediction is empty or missing gets Dice 0 and infinite distances.
+    A reference whose prediction is empty or missing gets Dice 0 and infinite distances.
 
     Args:
-        structure: The gland's name or label in the references.
+        prediction: A file of structures, one in memory, or a cohort of them.
+        reference: The same. Two cohorts are paired by their cases' names.
+        structure: The one structure to score, by its name or number in the references.
+        labels: Names for the labels of a label map on either side, as in `"1=PZ,2=TZ"`.
+        progress: Called with the stage's name, the cases done and the cases in all.
+
+    Returns:
+        Dice, HD95 and mean surface distance in millimetres, surface Dice, and volume difference.
+
+    Raises:
+        InputError: A file is refused, its labels have no names, or the two share no structure.
+
+    Example:
+        >>> scores = glandfit.evaluate("edited_rtstruct.dcm", "edited_rtstruct.dcm")
+        >>> [(row["structure"], row["dice"]) for row in scores.cases]
+        [('Prostate', 1.0), ('Bladder', 1.0)]
     """
     many = [_is_cohort(each) for each in (prediction, reference)]
-    pairs: Pairs
+    cases: Pairs
     spare: list[str] = []
     if all(many):
-        pairs, spare = _paired(prediction, reference)
+        cases, spare = _paired(prediction, reference)
     elif any(many):
         raise InputError(
             "One input is a folder and the other is not. Give two masks or two folders."
         )
     else:
-        pairs = {stem_of(reference) if is_path(reference) else "case": (prediction, reference)}
-    rows = []
-    for name, (predicted, expected) in pairs.items():
-        rows.append({"case": name, **score(*_on_one_grid(predicted, expected, structure)).row()})
-        progress("Scoring", len(rows), len(pairs))
-    return Evaluation(rows, [name for name, pair in pairs.items() if pair[0] is None], spare)
+        cases = {stem_of(reference) if is_path(reference) else "case": (prediction, reference)}
+    rows, notes, predicted = [], list[str](), set[str]()
+    for done, (case, (ours, theirs)) in enumerate(cases.items(), 1):
+        found = None if ours is None else read_structures(ours, labels)
+        expected = read_structures(theirs, labels)
+        if found is not None:
+            check_frame(expected, found.frame_of_reference)
+            notes += [*found.notes, *expected.notes]
+        for pair in paired_structures(found, expected, structure, notes):
+            scores = score(*_on_one_grid(pair, found, expected))
+            rows.append({"case": case, "structure": pair.name, **scores.row()})
+            predicted |= {pair.name} if pair.prediction or pair.is_main else set()
+        progress("Scoring", done, len(cases))
+    # A reference's other organs are no misses of a method that never draws them.
+    if unscored := sorted({row["structure"] for row in rows} - predicted):
+        notes.append(f"In no prediction, so not scored: {', '.join(unscored)}.")
+    rows = [row for row in rows if row["structure"] in predicted]
+    if not rows:
+        raise InputError(
+            f"The predictions and references share no structure. {' '.join(notes)} Choose with --structure."
+        )
+    missing = [name for name, pair in cases.items() if pair[0] is None]
+    return Evaluation(rows, missing, spare, list(dict.fromkeys(notes)))
 
 
 def summarise(rows: Sequence[Mapping[str, Any]]) -> dict[str, dict[str, float]]:
-    """The mean, median and worst of each metric, over every case."""
+    """The mean, median and worst of each metric, over every case that has it."""
     summary: dict[str, dict[str, float]] = {"mean": {}, "median": {}, "worst": {}}
     for key in (key for key in rows[0] if key.endswith(METRICS)):
         values = np.array([row[key] for row in rows], float)
+        values = values if np.isnan(values).all() else values[~np.isnan(values)]
         worst = values.argmin() if key.endswith("dice") else np.abs(values).argmax()
         found = (values.mean(), np.median(values), values[worst])
         for statistic, value in zip(summary.values(), found, strict=True):
@@ -115,8 +187,8 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _is_cohort(source: MaskSource) -> bool:
-    return is_path(source) and (existing(source).is_dir() or suffix_of(source) == ".csv")
+def _is_cohort(source: StructureSource) -> bool:
+    return is_path(source) and (existing(source).is_dir() or suffix_of(source) in TABLE_SUFFIXES)
 
 
 def _paired(predictions: Any, references: Any) -> tuple[Pairs, list[str]]:
@@ -135,28 +207,33 @@ def _paired(predictions: Any, references: Any) -> tuple[Pairs, list[str]]:
 
 
 def _on_one_grid(
-    prediction: MaskSource | None, reference: MaskSource, structure: str | None
+    pair: Pair, found: Structures | None, expected: Structures
 ) -> tuple[Volume, Volume]:
     """On the reference's voxels, extended as far as the prediction reaches.
 
-    Contours and meshes have no voxels of their own, and take the other mask's.
+    Contours and meshes have no voxels of their own, and take the other file's.
     """
-    frame = None if prediction is None else frame_of(prediction)
-    expected = read_mask(reference, structure=structure, frame_of_reference=frame)
-    predicted = None if prediction is None else read_mask(prediction, allow_empty=True)
-    if prediction is None or predicted is None or not predicted.array.any():
-        return expected.with_array(np.zeros_like(expected.array)), expected
-    if predicted.grid.matches(expected.grid):
-        return predicted, expected
-    host, guest = expected, predicted
-    if holds_voxels(prediction) and not holds_voxels(reference):
-        host, guest = guest, host
-    reach = host.grid.to_indices(guest.grid.corners)
-    if (reach.min(0) > host.grid.shape).any() or (reach.max(0) < -1).any():
+    own = found.grid if found else None
+    if expected.grid or not pair.reference.is_solid:
+        placed(replace(expected, members=(pair.reference,)), expected.grid, solid=True)
+    grid = expected.grid or own or pair.reference.voxels().grid
+    guests = [pair.reference]
+    if pair.prediction is not None and pair.prediction.is_solid:
+        guests.append(pair.prediction)
+        if not all(
+            grid.meets(each)
+            for each in (own or pair.prediction.extent(grid), pair.reference.extent(grid))
+        ):
+            raise InputError(
+                f"{found and found.source} and its reference do not overlap in patient "
+                "space. Check that they belong to the same scan."
+            )
+    corners = grid.to_indices(np.concatenate([each.extent(grid).corners for each in guests]))
+    window = grid.window(np.rint(corners.min(0)) - 2, np.rint(corners.max(0)) + 3)
+    check_size(window.shape, expected.source)
+    masks = [each.voxels(window) for each in guests]
+    if not masks[0].array.any():
         raise InputError(
-            f"{name_of(prediction, 'prediction')} and its reference do not overlap in patient "
-            "space. Check that they belong to the same scan."
+            f"{expected.source}: {pair.name!r} is too thin to hold a voxel, so it cannot be scored."
         )
-    boxes = [host.grid.to_indices(each.cropped().grid.corners) for each in (host, guest)]
-    grid = host.grid.window(np.floor(np.min(boxes, (0, 1))) - 2, np.ceil(np.max(boxes, (0, 1))) + 3)
-    return read_mask(prediction, grid), read_mask(reference, grid, structure)
+    return masks[1] if masks[1:] else masks[0].with_array(np.zeros(window.shape, bool)), masks[0]

@@ -115,6 +115,13 @@ class Grid:
         indices = self.to_indices(points)
         return ((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5)).all(-1)
 
+    def meets(self, other: Grid) -> bool:
+        """Whether the box of another grid, along this one's axes, reaches any of its voxels."""
+        reach = self.to_indices(other.corners)
+        return bool(
+            (reach.min(0) < np.subtract(self.shape, 0.5)).all() and (reach.max(0) > -0.5).all()
+        )
+
     def window(self, start: ArrayLike, stop: ArrayLike) -> Grid:
         """The voxels from index `start` up to `stop`, which may reach beyond this grid."""
         return Grid(tuple(np.subtract(stop, start)), self.to_points(start), self.steps)

@@ -171,17 +171,17 @@ class Structure:
         """How much of it lies beyond the edge of a grid, and is missing from `voxels(grid)`."""
         if not self.is_solid or (self.mask is not None and self.mask.grid.matches(grid)):
             return 0.0
-        whole, within = (self._window(grid, clipped=each) for each in (False, True))
+        whole, within = self.extent(grid), self._window(grid, clipped=True)
         if whole.matches(within):
             return 0.0
         if np.prod(whole.shape, dtype=float) > 8 * np.prod(grid.shape, dtype=float):
             return max(0.0, self.volume_ml - self.box(grid).volume_ml)
         mask = self._on(whole)
-        return float(mask.volume_ml - _nearest(mask, within).volume_ml * self._meets(grid))
+        return float(mask.volume_ml - _nearest(mask, within).volume_ml * grid.meets(whole))
 
-    def _meets(self, grid: Grid) -> bool:
-        start = np.rint(grid.to_indices((whole := self._window(grid, clipped=False)).origin))
-        return bool((start < grid.shape).all() and (start + whole.shape > 0).all())
+    def extent(self, grid: Grid) -> Grid:
+        """The box of a grid's voxels that holds all of it, which may pass that grid's edge."""
+        return self._window(grid, clipped=False)
 
     def _window(self, grid: Grid, *, clipped: bool) -> Grid:
         """The voxels of a grid round this structure, which unless `clipped` may pass its edge."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -152,6 +154,9 @@ def added_structures(
 ) -> tuple[list[Structure], list[str]]:
     """Every drawn structure of these files on a scan's grid, under a name that no other has."""
     names, members, notes = {each.casefold() for each in taken}, [], list[str]()
+    repeats = Counter(
+        each.name.casefold() for found in files for each in found if not each.is_empty
+    )
     for found in files:
         check_named(found)
         drawn = replace(found, members=tuple(each for each in found if not each.is_empty))
@@ -160,7 +165,11 @@ def added_structures(
         result = placed(drawn, scan.volume.grid, scan.frame_of_reference)
         notes += [*found.notes, *result.notes]
         for each in result.structures:
-            offers = (f"{each.name} {n}" if n > 1 else each.name for n in range(1, len(names) + 3))
+            # Namesakes are all numbered, so that their shared name means neither.
+            first = int(repeats[each.name.casefold()] > 1)
+            offers = (
+                f"{each.name} {n}" if n else each.name for n in count(first) if first or n != 1
+            )
             name = next(offer for offer in offers if offer.casefold() not in names)
             notes += [f"Another structure is named {each.name}, so this one is {name}."] * (
                 name != each.name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from glandfit.io.output import encode_json, save_folder
 from glandfit.io.write import can_hold, encode_structures, renamings
 from glandfit.measures.zones import lesion_places, zone_measures, zone_structures
 from glandfit.pipeline.sources import inputs_file
+from glandfit.pipeline.verdict import Level, Reason, Verdict
 from glandfit.version import __version__
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from glandfit.measures.gland import Measures
     from glandfit.measures.margins import Target
     from glandfit.medial import Fit
-    from glandfit.pipeline.verdict import Level
 
 FORMAT_VERSION = 1
 KIND = "segment"
@@ -56,7 +56,7 @@ class Result:
         mask: The gland, on exactly the scan's grid.
         surface: Its smooth closed mesh.
         measures: Its volume, diameters and sectors.
-        medial: The medial model that was fitted to it.
+        medial: The medial model that was fitted to it, if it is a prostate.
         targets: The volumes that the margins made.
         zones: On the scan's grid, 1 for the peripheral zone and 2 for the rest of the gland; or
             None if the model has no zones.
@@ -64,7 +64,7 @@ class Result:
         expected_dice: The Dice that this automatic contour is expected to have against an
             expert's; or None if the model cannot say, or a person drew it.
         expected_dice_range: The range that it is likely to lie in.
-        origin: `automatic`; `manual` if the gland was supplied; `semiautomatic` if it was corrected.
+        origin: `automatic`; `manual` for a supplied gland; `semiautomatic` for a corrected one.
         zones_origin: The same, of the zones.
         code: The gland's DICOM code.
         inputs: The `scan`, `series` and `model` that were given, by which `edit` finds them again.
@@ -110,7 +110,7 @@ class Result:
             {"Volume (ml)": self.volume_ml, "Expected Dice": self.expected_dice},
             reasons=self.reasons,
             rows=[{key: row.get(key) for key in keys} for row in self._rows],
-            picture=thumbnail(self.scan.volume, self.mask),
+            picture=thumbnail(self.scan.volume, self.mask) if self.mask else None,
         )
 
     @property
@@ -136,6 +136,13 @@ class Result:
         members = [each if each in self.others else replace(each, tags=ours) for each in members]
         return Structures(
             tuple(members), "The result", grid=grid, frame_of_reference=self.scan.frame_of_reference
+        )
+
+    def with_reasons(self, reasons: Iterable[Reason | str], slices: Iterable[int] = ()) -> Result:
+        """The same result with further reasons to review it, and further slices to check."""
+        found = Verdict.of([*self.reasons, *reasons], [*self.slices_to_check, *slices])
+        return replace(
+            self, verdict=found.level, reasons=found.reasons, slices_to_check=found.slices
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -176,9 +183,8 @@ class Result:
             "result.json": encode_json(content),
             "report.html": self._report(content, case, index).encode(),
         }
-        if self.surface is None or self.medial is None:
+        if self.surface is None:
             return files
-        from glandfit.pipeline.shape.files import encode_fit
 
         def encoded(structures: list[Structure], path: str) -> bytes:
             suffix = Path(path).name.removeprefix(stem_of(path))
@@ -191,7 +197,10 @@ class Result:
             files["zones.nii.gz"] = encoded(self._zones, "zones.nii.gz")
         files[ALL_STRUCTURES] = encoded(self.structures.solids, ALL_STRUCTURES)
         files["surface.stl"] = encode_surface(self.surface)
-        files["medial.json"] = encode_fit(self.medial)
+        if self.medial:
+            from glandfit.pipeline.shape.files import encode_fit
+
+            files["medial.json"] = encode_fit(self.medial)
         return files | self._dicom_files()
 
     def save(self, folder: PathLike, *, case: str | None = None, index: str | None = None) -> Path:
@@ -245,7 +254,7 @@ class Result:
         review = self.verdict == "review"
         label = "REVIEW glandfit" if review else "glandfit"
         if self.origin != "automatic":
-            # So that a planning system's list tells it from the automatic set, and from other edits.
+            # A planning system's list must tell it from the automatic set, and from other edits.
             mark = f"{zlib.crc32(np.packbits(self.mask.array).data):08x}"[:4]
             label = f"REVIEW edit {mark}" if review else f"Edited {mark}"
         description = "REVIEW: " * review + " ".join((*self.reasons, "Research use only."))
@@ -271,7 +280,7 @@ class Result:
             self.structures.members,
             case=_case_name(self.inputs.get("scan")) if case is None else case,
             subject=_subject(series) if series else None,
-            diameters=self.measures and self.measures.diameters,
+            diameters=self.measures.diameters if self.measures else None,
             medial=shown_fit(self.medial, self.mask) if self.medial and self.mask else None,
             index=index,
         )

@@ -7,23 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from glandfit import anatomy, medial
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Structures, Volume
 from glandfit.geometry.smoothing import smooth_surface
 from glandfit.io.files import PathLike, is_path
-from glandfit.io.read import read_structures, read_together
+from glandfit.io.read import read_scan, read_structures, read_together
 from glandfit.measures.gland import check_psa, measure
 from glandfit.measures.margins import Margin, parse_margins, targets_of
 from glandfit.measures.zones import zones_within
 from glandfit.pipeline.inputs import added_structures, axial_scan, drawn_gland, listed
 from glandfit.pipeline.models import Models, load_models
+from glandfit.pipeline.segment.drawn import with_corrections, with_others, with_supplied
 from glandfit.pipeline.segment.judgement import judge, judge_supplied
-from glandfit.pipeline.segment.methods import find_gland, find_zones
+from glandfit.pipeline.segment.methods import check_scan, find_gland, find_zones
 from glandfit.pipeline.segment.result import Result
-from glandfit.pipeline.verdict import Reason, Verdict
 from glandfit.version import __version__
 
 if TYPE_CHECKING:
@@ -49,6 +47,8 @@ def segment(
     psa: float | None = None,
     margins: Sequence[str | Margin] | str = (),
     name: str | None = None,
+    us_step: float | None = None,
+    us_axes: str | None = None,
 ) -> Result:
     """Find the prostate and its zones in an axial T2 scan, and say how far to trust the result.
 
@@ -66,7 +66,10 @@ def segment(
         psa: In ng/ml, for the PSA densities.
         margins: Target volumes to add, in millimetres, such as `"PTV=3,posterior=0"` or
             `"Boost=5,of=Lesion,avoid=Urethra+Rectum"`.
-        name: What the exports call the gland. The default is `Prostate`.
+        name: What the exports call the gland. The default is the model's name for it.
+        us_step: With an ultrasound model, the stepper's spacing in millimetres, for DICOM that
+            states none.
+        us_axes: The patient's sides toward which that series' axes grow, such as `"LAI"`.
 
     Returns:
         The result. If no credible gland is found, its verdict is `"fail"` and it has no mask.
@@ -84,11 +87,20 @@ def segment(
         raise InputError("--structure picks from a --mask. To name the result, use --name.")
     models = load_models(model)
     chosen = models.method(method)
+    if psa is not None and not models.is_prostate:
+        raise InputError(f"A PSA density needs the prostate, not {models.structures[0]}.")
+    if models.modality != "us" and (us_step is not None or us_axes is not None):
+        raise InputError("--us-step and --us-axes are for a model that was trained on ultrasound.")
     groups = [listed(mask), listed(correct), listed(add)]
     sources = [each for group in groups for each in group]
     files = read_together(sources, labels)
-    image = axial_scan(scan, None if series is None else str(series), next(iter(files), None))
-    models.check_scan(image)
+    picked, drawn = None if series is None else str(series), next(iter(files), None)
+    if models.modality == "mr":
+        image = axial_scan(scan, picked, drawn)
+    else:
+        image = read_scan(scan, picked, any_series=True, drawn=drawn, step_mm=us_step, axes=us_axes)
+    if mask is None:
+        check_scan(image, models)
     grid = image.volume.grid
     # Only the scan tells how far apart the frames of a sparse SEG lie.
     files = [
@@ -103,24 +115,32 @@ def segment(
         "model_sha256": models.checksums(None if supplied else chosen),
         "options": {"psa": psa, "margins": {each.name: each.sizes_mm for each in wanted}},
     }
-    inputs = {"scan": scan, "series": image.dicom and image.dicom.uid, "model": model}
-    inputs |= {
-        key: Path(inputs[key]).absolute() for key in ("scan", "model") if is_path(inputs[key])
-    }  # type: ignore[arg-type]
+    inputs: dict[str, object] = {
+        "scan": scan,
+        "series": image.dicom and image.dicom.uid,
+        "model": model,
+    }
+    for key, value in list(inputs.items()):
+        inputs[key] = Path(value).absolute() if key != "series" and is_path(value) else value
     result = Result("pass", (), (), image.notes, image, provenance, inputs=inputs)
-    result = replace(result, name=name or models.structures[0])
+    result = replace(result, name=name or models.structures[0], code=_code(models))
     probability = None
     if supplied:
-        result, added = _with_supplied(result, supplied[0], structure, added, name)
+        again = [_same(each, mask) for each in listed(add)]
+        result, rest = with_supplied(result, supplied[0], structure, name, keep_rest=any(again))
+        added = [rest if same else each for each, same in zip(added, again, strict=True)]
+        added = [each for each in added if each.members]
     others, notes = added_structures(added, image, [result.name])
     if not supplied:
         result, probability = _with_found(result, models, chosen, judged=not corrections)
     if result.mask is None:
         return result
     if corrections:
-        result = _with_corrections(result, corrections, probability)
+        result = with_corrections(result, corrections, probability)
     result = replace(result, notes=(*result.notes, *notes))
-    return _completed(_with_others(result, others), models, psa, wanted)
+    return _completed(
+        with_others(result, others), models, psa, wanted, drawn=bool(supplied or corrections)
+    )
 
 
 def edited(
@@ -157,7 +177,7 @@ def edited(
         result, origin="semiautomatic", zones=zones and zones_within(drawn.mask, zones)
     )
     return _completed(
-        _with_others(_with_reasons(result, drawn.reasons), added), models, psa, wanted
+        with_others(result.with_reasons(drawn.reasons), added), models, psa, wanted, drawn=True
     )
 
 
@@ -180,18 +200,17 @@ def _with_found(
     """With the automatic gland, and what it was cut from. One to be corrected is `judged` later."""
     scan = result.scan
     finding = find_gland(scan.volume, models, method)
-    shape = (
-        None if finding.mask is None else finding.shape or medial.fit(finding.mask, models.shape)
-    )
+    has_shape = judged and models.is_prostate and finding.mask is not None
+    shape = medial.fit(finding.mask, models.shape) if has_shape and finding.mask else None
     verdict = judge(scan.volume, finding, shape, scan.dicom)
     if finding.mask is None or verdict.level == "fail":
         return replace(result, verdict="fail", reasons=verdict.reasons), None
-    result = replace(result, mask=finding.mask, others=finding.others, code=_code(models))
+    result = replace(result, mask=finding.mask, others=finding.others)
     if not judged:
         return result, finding.probability
     dice, *limits = finding.expected_dice or (None,)
     return replace(
-        _with_reasons(result, verdict.reasons, verdict.slices),
+        result.with_reasons(verdict.reasons, verdict.slices),
         medial=shape,
         zones=finding.zones,
         expected_dice=dice,
@@ -199,113 +218,16 @@ def _with_found(
     ), finding.probability
 
 
-def _with_supplied(
-    result: Result,
-    found: Structures,
-    structure: str | int | None,
-    added: list[Structures],
-    name: str | None,
-) -> tuple[Result, list[Structures]]:
-    """With a person's gland and any zones that it is made of, and `added` without those."""
-    from glandfit.pipeline.segment.correction import refuse_few_slices
-
-    scan, chosen = result.scan, found.choose(structure)
-    refuse_few_slices(chosen, found.source)
-    drawn = drawn_gland(found, structure, scan.volume.grid, scan.frame_of_reference)
-    parts = found.select(structure) if structure is not None else [chosen]
-    if structure is None and chosen not in found.members:
-        parts = found.of_kind(*anatomy.ZONES, anatomy.STROMA)
-    # The zones that glandfit made belong to the gland as it was before it was edited.
-    rest = [
-        each
-        for each in found
-        if not (
-            each in parts
-            or each.is_empty
-            or (each.kind in anatomy.ZONES and each.origin == "automatic")
-        )
-    ]
-    notes = [*result.notes, *drawn.notes]
-    if len(parts) > 1:
-        notes.append(f"The gland is {', '.join(each.name for each in parts)} together.")
-    if rest and all(each.source != found.source for each in added):
-        names = ", ".join(each.name for each in rest)
-        notes.append(f"Left out {names}. To keep them, give the mask's file to --add as well.")
-    kept = replace(found, members=tuple(rest), notes=())
-    added = [
-        kept if each.source == found.source and each.names == found.names else each
-        for each in added
-    ]
-    result = replace(result, mask=drawn.mask, notes=tuple(notes), origin="manual")
-    if drawn.is_other:
-        result = replace(
-            result, name=name or chosen.name, code=chosen.renamed(name or chosen.name).codes[1]
-        )
-    elif len(parts) > 1:
-        result = replace(result, zones=_drawn_zones(drawn.mask, parts), zones_origin="manual")
-    return _with_reasons(result, drawn.reasons), [each for each in added if each.members]
-
-
-def _with_corrections(
-    result: Result, files: list[Structures], probability: Volume | None
+def _completed(
+    result: Result, models: Models, psa: float | None, margins: list[Margin], *, drawn: bool
 ) -> Result:
-    from glandfit.io.placing import check_frame
-    from glandfit.pipeline.segment.correction import corrected
-
-    assert result.mask is not None
-    for found in files:
-        check_frame(found, result.scan.frame_of_reference)
-    mended = corrected(result.mask, files, probability)
-
-    def pathless(text: str) -> str:
-        for found in files:
-            text = text.replace(found.source, "the corrections")
-        return text
-
-    notes = (*result.notes, *(note for each in files for note in each.notes), *mended.notes)
-    result = replace(
-        result,
-        mask=mended.mask,
-        zones=result.zones and zones_within(mended.mask, result.zones),
-        origin="semiautomatic",
-        notes=tuple(map(pathless, notes)),
-        provenance=result.provenance | {"corrections": mended.counts},
-    )
-    return _with_reasons(
-        result, [replace(each, text=pathless(each.text)) for each in mended.reasons]
-    )
-
-
-def _with_others(result: Result, added: Sequence[Structure]) -> Result:
-    """With the user's structures, which take the place of the model's of the same kind or name."""
-    assert result.mask is not None
-    kinds, names = {each.kind for each in added} - {None}, {each.name.casefold() for each in added}
-    gone = [each for each in result.others if each.kind in kinds or each.name.casefold() in names]
-    notes = [f"Your {each.name} takes the place of the model's." for each in gone]
-    others = [each for each in result.others if each not in gone]
-    if zones := _drawn_zones(result.mask, added):
-        notes.append("The zones follow the one that you added.")
-        result = replace(result, zones=zones, zones_origin="manual")
-    return replace(result, others=(*others, *added), notes=(*result.notes, *notes))
-
-
-def _drawn_zones(gland: Volume, structures: Sequence[Structure]) -> Volume | None:
-    """The zones, if a person has drawn either of them. The rest of the gland is the other."""
-    for kind, labels in zip(anatomy.ZONES, ((1, 2), (2, 1)), strict=True):
-        if drawn := [each for each in structures if each.kind is kind and each.is_solid]:
-            inside = np.any([each.voxels(gland.grid).array for each in drawn], 0)
-            return gland.with_array(np.where(inside, *np.array(labels, np.uint8)) * gland.array)
-    return None
-
-
-def _completed(result: Result, models: Models, psa: float | None, margins: list[Margin]) -> Result:
-    """With the surface, measures, zones and targets of its gland, and the checks on them."""
+    """With its gland's surface, measures and targets, and a `drawn` one's zones and checks."""
     gland, scan = result.mask, result.scan.volume
     assert gland is not None
-    if result.medial is None:
-        shape = medial.fit(gland, models.shape)
-        verdict = judge_supplied(scan, gland, shape)
-        result = replace(_with_reasons(result, verdict.reasons, verdict.slices), medial=shape)
+    if drawn:
+        shape = medial.fit(gland, models.shape) if models.is_prostate else None
+        verdict = judge_supplied(scan, gland, shape, models.modality)
+        result = replace(result.with_reasons(verdict.reasons, verdict.slices), medial=shape)
         if result.zones is None and result.code == anatomy.PROSTATE.code:
             result = replace(result, zones=find_zones(scan, gland, models))
     result.provenance["options"]["name"] = result.name
@@ -314,21 +236,18 @@ def _completed(result: Result, models: Models, psa: float | None, margins: list[
         first, *rest = result.structures
         targets = targets_of(margins, first, rest, scan.grid)
     surface = smooth_surface(gland)
-    result = _with_reasons(result, [each.warning for each in targets if each.warning])
+    result = result.with_reasons([each.warning for each in targets if each.warning])
     return replace(
         result, surface=surface, measures=measure(gland, surface, psa=psa), targets=tuple(targets)
     )
 
 
-def _with_reasons(
-    result: Result, reasons: Sequence[Reason | str], slices: Sequence[int] = ()
-) -> Result:
-    verdict = Verdict.of([*result.reasons, *reasons], [*result.slices_to_check, *slices])
-    return replace(
-        result, verdict=verdict.level, reasons=verdict.reasons, slices_to_check=verdict.slices
-    )
+def _same(one: object, other: object) -> bool:
+    if is_path(one) and is_path(other):
+        return Path(one).expanduser().resolve() == Path(other).expanduser().resolve()
+    return one is other
 
 
 def _code(models: Models) -> anatomy.Code | None:
     kind = anatomy.kind_of(models.structures[0])
-    return kind and kind.code
+    return kind.code if kind else None
