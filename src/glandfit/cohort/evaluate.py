@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from glandfit.anatomy import PROSTATE
 from glandfit.cohort.discovery import check_distinct, read_cohort
-from glandfit.cohort.pairing import Pair, paired_structures
+from glandfit.cohort.pairing import UNNAMED, Pair, paired_structures
 from glandfit.errors import InputError
 from glandfit.geometry import Structures, Volume
 from glandfit.io.files import PathLike, existing, is_path, stem_of, suffix_of
@@ -141,7 +142,8 @@ def evaluate(
         )
     else:
         cases = {stem_of(reference) if is_path(reference) else "case": (prediction, reference)}
-    rows, notes, predicted = [], list[str](), set[str]()
+    rows, main = list[dict[str, Any]](), list[dict[str, Any]]()
+    notes, predicted = list[str](), set[str]()
     for done, (case, (ours, theirs)) in enumerate(cases.items(), 1):
         found = None if ours is None else read_structures(ours, labels)
         expected = read_structures(theirs, labels)
@@ -151,16 +153,25 @@ def evaluate(
         for pair in paired_structures(found, expected, structure, notes):
             scores = score(*_on_one_grid(pair, found, expected))
             rows.append({"case": case, "structure": pair.name, **scores.row()})
-            predicted |= {pair.name} if pair.prediction or pair.is_main else set()
+            predicted |= {pair.name} if pair.prediction else set()
+            main += rows[-1:] * pair.is_main
         progress("Scoring", done, len(cases))
+    # The gland is one row of the summary, whatever each case's file calls it.
+    stated = Counter(row["structure"] for row in main if row["structure"] != UNNAMED)
+    gland = (
+        PROSTATE.name
+        if PROSTATE.name in predicted
+        else max(stated, key=stated.__getitem__, default=UNNAMED)
+    )
+    for row in main:
+        row["structure"] = gland
+        predicted.add(gland)
     # A reference's other organs are no misses of a method that never draws them.
     if unscored := sorted({row["structure"] for row in rows} - predicted):
         notes.append(f"In no prediction, so not scored: {', '.join(unscored)}.")
     rows = [row for row in rows if row["structure"] in predicted]
     if not rows:
-        raise InputError(
-            f"The predictions and references share no structure. {' '.join(notes)} Choose with --structure."
-        )
+        raise InputError(f"The two share no structure. {' '.join(notes)} Choose with --structure.")
     missing = [name for name, pair in cases.items() if pair[0] is None]
     return Evaluation(rows, missing, spare, list(dict.fromkeys(notes)))
 

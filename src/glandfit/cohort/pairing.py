@@ -6,6 +6,8 @@ from glandfit import anatomy
 from glandfit.geometry import Structure, Structures
 from glandfit.pipeline.inputs import check_named
 
+UNNAMED = "Structure"
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -27,7 +29,7 @@ def paired_structures(
     """Each reference to score, the gland first. What is worth saying is added to `notes`."""
     if wanted is not None:
         reference = expected.choose(wanted)
-        prediction = found and _answer(found, reference, wanted, expected)
+        prediction = _answer(found, reference, wanted, expected) if found else None
         return [_main(prediction, reference, notes, fallback=str(wanted))]
     for each in filter(None, (found, expected)):
         check_named(each)
@@ -35,13 +37,13 @@ def paired_structures(
     # A file of one nameless mask says nothing of what it is, so it goes with the other's gland.
     if len(references) < 2:
         reference = expected.choose()
-        prediction = found and (_namesake(reference, predictions) or _gland_for(found, reference))
+        prediction = _namesake(reference, predictions) or _gland_for(found, reference)
         return [_main(prediction, reference, notes)]
-    if found and len(found) == 1 and not _namesake(found[0], references):
-        if found[0].kind in (None, anatomy.PROSTATE):
-            return [_main(found[0], expected.choose(), notes)]
+    only = found[0] if found and len(found) == 1 else None
+    if only and only.kind in (None, anatomy.PROSTATE) and not _namesake(only, references):
+        return [_main(only, expected.choose(), notes)]
     ours, theirs = (_with_gland(each) for each in (found, expected))
-    pairs, names = [], [_name(each) for each in theirs]
+    pairs, names = list[Pair](), [_name(each) for each in theirs]
     for reference, name in zip(theirs, names, strict=True):
         name = reference.name if names.count(name) > 1 else name
         if any(pair.name == name for pair in pairs):
@@ -63,7 +65,7 @@ def _main(
         notes.append(f"Scored {prediction.name} against {reference.name}.")
     # A file's stem differs from case to case, so it can name no row.
     stated = [each for each in (reference, prediction) if each and (each.named or each.kind)]
-    name = _name(stated[0]) if stated else f"Label {fallback}" if fallback else "Structure"
+    name = _name(stated[0]) if stated else f"Label {fallback}" if fallback else UNNAMED
     return Pair(name, prediction, reference, is_main=True)
 
 
@@ -87,9 +89,9 @@ def _namesake(
     return None
 
 
-def _gland_for(found: Structures, reference: Structure) -> Structure | None:
+def _gland_for(found: Structures | None, reference: Structure) -> Structure | None:
     is_gland = reference.kind in (None, anatomy.PROSTATE)
-    return found.choose() if is_gland or len(found) == 1 else None
+    return found.choose() if found and (is_gland or len(found) == 1) else None
 
 
 def _answer(

@@ -14,7 +14,7 @@ from glandfit.io.dicom.concepts import code_in, from_lab, full_name, origin_of
 from glandfit.io.dicom.datasets import cut_short, first_item, items, number, numbers, text
 from glandfit.io.dicom.files import File
 from glandfit.io.dicom.frames import Frame, by_plane, frame_grid, frames_of
-from glandfit.io.dicom.pixels import stored_values, transfer_syntax
+from glandfit.io.dicom.pixels import is_encapsulated, stored_values
 from glandfit.io.label_maps import label_boxes
 from glandfit.io.limits import check_size
 
@@ -130,7 +130,7 @@ def _of_frames(
 
 def _pixel_reader(dataset: Dataset, source: str, frames: list[Frame]) -> Callable[[int], Array]:
     """One frame at a time: unpacked whole, a binary file of many segments takes gigabytes."""
-    if dataset.BitsAllocated != 1 or transfer_syntax(dataset).is_compressed:
+    if dataset.BitsAllocated != 1 or is_encapsulated(dataset):
         return stored_values(dataset, source).__getitem__
     shape, data = frames[0].shape, dataset.PixelData
     size = shape[0] * shape[1]
