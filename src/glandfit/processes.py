@@ -12,11 +12,13 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 Outcome = TypeVar("Outcome")
+Answers = Iterator[tuple[int, bytes]]
+"""As each of many tasks ends: its index and its answer."""
 
 ATTEMPTS = 2
 """A task whose process dies is tried again, since the cause may have lain outside it."""

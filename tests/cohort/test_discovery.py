@@ -1,4 +1,5 @@
 import pytest
+from dicom_phantoms import noise, tilted_grid, write_series
 
 from glandfit.cohort.discovery import check_distinct, read_cohort
 from glandfit.errors import InputError
@@ -108,3 +109,60 @@ def test_a_batch_s_output_is_read_by_its_summary(tmp_path):
 def test_a_list_of_files_is_no_cohort(tmp_path):
     with pytest.raises(InputError, match="List the files in a CSV"):
         read_cohort([tmp_path])
+
+
+def others(source, need="scans"):
+    (case,) = read_cohort(source, need)
+    return {key: [path.name for path in paths] for key, paths in case.others.items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "mask"),
+    [
+        (["prostate.nii.gz"], "a/prostate.nii.gz"),
+        (["adc.nii.gz"], None),
+        (["reader1.nii.gz"], None),
+        (["ADC.nrrd", "lesion_mask.nii", "lesion2.nii", "gland.stl", "mask.mha"], "a/mask.mha"),
+    ],
+)
+@pytest.mark.parametrize("below", ["", "DICOM/4"])
+def test_beside_dicom_an_image_file_is_not_the_scan(tmp_path, names, mask, below):
+    write_series(tree(tmp_path / "a", *names) / below, noise(tilted_grid((3, 4, 4))))
+    assert listed(tmp_path, "scans") == [("a", "a", mask)]
+    assert listed(tmp_path) == [("a", "a", mask or "a")]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["p1/t2.nii p1/{}.nii", "p1.nii p1_{}.nii", "p1_t2w.nii p1_{}.nii", "p1/x.nii p1/{}.nii"],
+)
+def test_a_case_s_further_files_are_known_by_their_names(tmp_path, form):
+    scan, other = form.split()
+    tree(tmp_path, scan, *map(other.format, ("prostate", "lesion_mask", "PZ", "adc")))
+    assert [each[1:] for each in listed(tmp_path)] == [(scan, other.format("prostate"))]
+    assert [each[2] for each in listed(tmp_path, "masks")] == [other.format("prostate")]
+    assert set(others(tmp_path)) == {"lesion", "pz", "adc"}
+    assert len(read_cohort(tmp_path)[0].structure_files) == 3
+
+
+def test_scans_that_are_named_for_the_prostate_stay_scans(tmp_path):
+    tree(tmp_path, "prostate_00.nii", "site/prostate_01.nii", "site/prostate_02.nii")
+    tree(tmp_path, "group/cancer_01.nii", "group/cancer_02.nii")
+    assert len(listed(tmp_path, "scans")) == 5
+
+
+def test_a_manifest_s_columns_of_files(tmp_path):
+    text = "image,mask,Lesion,ADC,Born\nt.nii,g.nii | z.nii,a.nii|A.nii,d/adc,1/2/1950\n"
+    (tree(tmp_path, "d/adc/1") / "cases.csv").write_text(text)
+    found = others(tmp_path / "cases.csv")
+    assert found == {"lesion": ["a.nii", "A.nii"], "adc": ["adc"], "add": ["z.nii"]}
+
+
+def test_only_a_batch_s_accepted_cases_are_pairs(tmp_path):
+    tree(tmp_path, "index.html")
+    (tmp_path / "summary.csv").write_text("case,verdict,folder,site\na,pass,a,X\nb,pass,b,Y\n")
+    with pytest.raises(InputError, match="accepted yet"):
+        read_cohort(tmp_path)
+    (tmp_path / "accepted.csv").write_text("case,image,mask\nb,t2.nii,b/mask.nii.gz\n")
+    assert listed(tmp_path) == [("b", "t2.nii", "b/mask.nii.gz")]
+    assert read_cohort(tmp_path)[0].columns["site"] == "Y"

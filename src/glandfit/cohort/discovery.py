@@ -1,56 +1,52 @@
 """What a cohort consists of: a manifest, an nnU-Net data set, a batch's output or a folder."""
 
 import json
+import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
+from glandfit.cohort.case import Case, Need, is_add_column
+from glandfit.cohort.folders import cases_of_folder, listed_files
 from glandfit.errors import InputError
-from glandfit.io.dicom.files import is_dicom
-from glandfit.io.files import IMAGE_SUFFIXES, MESH_SUFFIXES, PathLike, existing, stem_of, suffix_of
-from glandfit.io.images import is_path
-from glandfit.io.tables import read_table, read_text
+from glandfit.io.files import (
+    IMAGE_SUFFIXES,
+    MESH_SUFFIXES,
+    PathLike,
+    existing,
+    is_path,
+    stem_of,
+    suffix_of,
+)
+from glandfit.io.tables import TABLE_SUFFIXES, Table, column_key, read_table, read_text
 
-Need = Literal["scans", "masks", "pairs"]
+__all__ = ["ACCEPTED", "INDEX", "SUMMARY", "UNFINISHED", "Case", "check_distinct", "read_cohort"]
 
 SUMMARY, INDEX = "summary.csv", "index.html"
 UNFINISHED = "unfinished.txt"
 """Stands in a batch's output in place of those two until the batch ends."""
+ACCEPTED = "accepted.csv"
+"""The manifest of a batch's cases that a person has accepted in `edit`."""
 
-_T2_NAME = re.compile(r"(?<![a-z])t2", re.IGNORECASE)
-_OTHER_NAME = re.compile(
-    r"(?<![a-z])(adc|dwi|hbv|dce|ktrans|t1w?|b\d{3,4}|sag(ittal)?|cor(onal)?)(?![a-z])",
-    re.IGNORECASE,
-)
-_MASK_NAME = re.compile(
-    r"(?:(?P<case>.+?)[_\-. ])?(?:segmentation|seg|mask|label|labels|gt)", re.IGNORECASE
-)
 _COLUMNS = {"scans": ["image"], "masks": ["mask"], "pairs": ["image", "mask"]}
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    """Users' text: it may hold any character, and is no safe path."""
-    image: Path | None = None
-    mask: Path | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """The manifest's row, by `io.tables.column_key`. A value has one spelling in its column."""
-
-    @property
-    def series(self) -> str | None:
-        """The DICOM series that the manifest asks for. pandas writes 4 as 4.0 beside blanks."""
-        return re.sub(r"^(\d+)[.,]0$", r"\1", self.columns.get("series", "")) or None
+_FILE_SUFFIXES = (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".dcm", ".zip", ".fcsv", ".mrk.json", ".csv")
 
 
 def read_cohort(source: PathLike, need: Need = "pairs") -> list[Case]:
-    """The cases, each with the files that are needed. Two cases may have one name.
+    """List a cohort's cases, without opening their scans.
 
-    A file that a manifest lists need not exist: that is the fault of one case, found on reading.
+    Args:
+        source: A manifest, an nnU-Net data set, a batch's output or a folder.
+        need: What every case must have: `scans`, `masks`, or `pairs` of both.
+
+    Returns:
+        The cases. Two may have one name. A file that a manifest lists need not exist: that is
+        the fault of one case, found on reading.
+
+    Raises:
+        InputError: There are none, or one lacks what is needed.
     """
     if not is_path(source):
         raise InputError("A cohort is the path of a folder or a manifest. List the files in a CSV.")
@@ -61,12 +57,12 @@ def read_cohort(source: PathLike, need: Need = "pairs") -> list[Case]:
         cases = _of_nnunet(path, "Tr")
     elif split := re.fullmatch(r"images(Tr|Ts|Va?l?)", path.resolve().name):
         cases = _of_nnunet(path.resolve().parent, split[1])
-    elif need == "masks" and (path / UNFINISHED).exists():
+    elif need != "scans" and (path / UNFINISHED).exists():
         raise InputError(f"The batch in {path} has not finished. Run it again first.")
-    elif need == "masks" and (path / SUMMARY).exists() and (path / INDEX).exists():
-        cases = _of_batch(path)
+    elif need != "scans" and (path / SUMMARY).exists() and (path / INDEX).exists():
+        cases = _of_batch(path) if need == "masks" else _accepted(path)
     else:
-        cases = _of_folder(path, need)
+        cases = cases_of_folder(path, need)
     if need == "scans":
         cases = [case for case in cases if case.image]
     elif need == "masks":
@@ -98,25 +94,57 @@ def _scan_key(case: Case) -> str:
 
 
 def _of_manifest(path: Path, need: Need) -> list[Case]:
-    if suffix_of(path) not in (".csv", ".tsv", ".txt"):
-        raise InputError(f"{path} is not a cohort. Give a folder, or a manifest saved as CSV.")
+    if suffix_of(path) not in TABLE_SUFFIXES:
+        raise InputError(f"{path} is not a cohort. Give a folder, or a manifest as CSV or Excel.")
     table = read_table(path, _COLUMNS[need])
-    for column in table.headings.keys() - {"case", "image", "mask"}:
-        spellings: dict[str, str] = {}
-        for row in table.rows:
-            row[column] = spellings.setdefault(_value_key(row[column]), row[column])
+    further = [key for key in table.headings if key not in ("case", "image", "mask")]
+    listing = [key for key in further if _lists_files(table, key)]
     cases = []
-    for row, line in zip(table.rows, table.lines, strict=True):
+    for row, line, columns in zip(table.rows, table.lines, _respelt(table), strict=True):
         if blank := [column for column in _COLUMNS[need] if not row[column]]:
             raise InputError(f"{path}, line {line} has no {blank[0]}. Fill it in or remove it.")
-        image, mask = (
-            path.parent / Path(row[column].replace("\\", "/")).expanduser()
-            if row.get(column)
-            else None
-            for column in ("image", "mask")
-        )
-        cases.append(Case(row.get("case") or stem_of(image or mask or ""), image, mask, row))
+        image = _path(path, row["image"]) if row.get("image") else None
+        masks = _paths(path, row.get("mask", ""))
+        others = {key: _paths(path, row[key]) for key in listing}
+        if masks[1:]:
+            others["add"] = (*masks[1:], *others.get("add", ()))
+        name = row.get("case") or stem_of(image or masks[0])
+        written = {table.headings[key]: cell for key, cell in row.items()}
+        cases.append(Case(name, image, next(iter(masks), None), columns, others, written))
     return cases
+
+
+def _path(manifest: Path, cell: str) -> Path:
+    """Windows' "Copy as path" puts quotes round it."""
+    return manifest.parent / os.path.expanduser(cell.strip().strip('"').replace("\\", "/"))  # noqa: PTH111
+
+
+def _paths(manifest: Path, cell: str) -> tuple[Path, ...]:
+    return tuple(_path(manifest, each) for each in cell.split("|") if each.strip())
+
+
+def _lists_files(table: Table, key: str) -> bool:
+    """Whether a column holds paths: of files that glandfit reads, or of folders that are there."""
+    cells = [row[key] for row in table.rows if row[key]]
+    return (
+        is_add_column(key)
+        or any(
+            suffix_of(path) in _FILE_SUFFIXES
+            or (re.search(r"\w[/\\]", cell) and os.path.isdir(path))  # noqa: PTH112
+            for cell in cells[:50]
+            for path in _paths(table.path, cell)
+        )
+    )
+
+
+def _respelt(table: Table) -> list[dict[str, str]]:
+    """The rows, with the first spelling of each value in place of its others."""
+    rows = [dict(row) for row in table.rows]
+    for column in table.headings.keys() - {"case", "image", "mask"}:
+        spellings: dict[str, str] = {}
+        for row in rows:
+            row[column] = spellings.setdefault(_value_key(row[column]), row[column])
+    return rows
 
 
 def _value_key(value: str) -> str:
@@ -127,117 +155,55 @@ def _value_key(value: str) -> str:
 
 def _of_batch(folder: Path) -> list[Case]:
     """By its summary: a folder may be named otherwise than its case, or be an earlier run's."""
+    table = read_table(folder / SUMMARY, ["case", "verdict", "folder"])
     return [
-        Case(row["case"].removeprefix("'"), None, folder / row["folder"] / "mask.nii.gz", row)
-        for row in read_table(folder / SUMMARY, ["case", "verdict", "folder"]).rows
+        Case(row["case"], None, folder / own["folder"] / "mask.nii.gz", row)
+        for row, own in zip(_respelt(table), table.rows, strict=True)
         if row["verdict"] in ("pass", "review")
     ]
 
 
+def _accepted(folder: Path) -> list[Case]:
+    """A model is not trained on its own contours, unless a person has looked at them."""
+    if not (folder / ACCEPTED).exists():
+        raise InputError(
+            f"No case of the batch in {folder} has been accepted yet. Check them with "
+            f"`glandfit edit {folder}`, or list scans and masks in a manifest."
+        )
+    summarised = {case.mask.parent: case.columns for case in _of_batch(folder) if case.mask}
+    return [
+        replace(case, columns={**summarised.get(case.mask.parent, {}), **case.columns}, written={})
+        for case in _of_manifest(folder / ACCEPTED, "pairs")
+        if case.mask
+    ]
+
+
 def _of_nnunet(folder: Path, split: str) -> list[Case]:
-    channel = f"_{_t2_channel(folder / 'dataset.json'):04}"
-    masks = {stem_of(path): path for path in _files(folder / f"labels{split}")}
+    channels = _channels(folder / "dataset.json")
+    t2 = min((number for number, name in channels.items() if "t2" in name.casefold()), default=0)
+    if len(channels) > 1 and "t2" not in channels.get(t2, "").casefold():
+        raise InputError(f"{folder / 'dataset.json'} names no channel T2. Rename the one that is.")
+    masks = {stem_of(path): path for path in listed_files(folder / f"labels{split}")}
+    images = {stem_of(path): path for path in listed_files(folder / f"images{split}")}
     cases = []
-    for path in _files(folder / f"images{split}"):
-        stem = stem_of(path)
-        if stem in masks or stem.endswith(channel) or not re.search(r"_\d{4}$", stem):
-            name = stem if stem in masks else stem.removesuffix(channel)
-            cases.append(Case(name, path, masks.pop(name, None)))
+    for stem, path in images.items():
+        if stem in masks or stem.endswith(f"_{t2:04}") or not re.search(r"_\d{4}$", stem):
+            name = stem if stem in masks else stem.removesuffix(f"_{t2:04}")
+            others = {
+                column_key(channel): (images[f"{name}_{number:04}"],)
+                for number, channel in channels.items()
+                if number != t2 and f"{name}_{number:04}" in images
+            }
+            cases.append(Case(name, path, masks.pop(name, None), others=others))
     return cases + [Case(name, None, path) for name, path in masks.items()]
 
 
-def _t2_channel(description: Path) -> int:
-    if not description.exists():
-        return 0
-    text = read_text(description)
+def _channels(description: Path) -> dict[int, str]:
+    """Each channel's name by its number, as nnU-Net or the Decathlon states them."""
+    text = read_text(description) if description.exists() else "{}"
     try:
         fields = json.loads(text)
         channels = fields.get("channel_names") or fields.get("modality") or {}
-        found = [int(number) for number, name in channels.items() if "t2" in name.casefold()]
-    except (AttributeError, ValueError) as error:
+        return {int(number): str(name) for number, name in channels.items()}
+    except (AttributeError, RecursionError, ValueError) as error:
         raise InputError(f"{description} is not nnU-Net's JSON. Repair or remove it.") from error
-    if len(channels) > 1 and not found:
-        raise InputError(f"{description} names no channel T2. Rename the one that is.")
-    return min(found, default=0)
-
-
-def _of_folder(folder: Path, need: Need) -> list[Case]:
-    """Files side by side, a folder of images beside one of masks, or a folder for each patient."""
-    inner = {path.name.casefold(): path for path in _entries(folder) if path.is_dir()}
-    images = next((inner[name] for name in ("images", "scans") if name in inner), None)
-    masks = next((inner[name] for name in ("masks", "labels") if name in inner), None)
-    if images and masks:
-        by_name = {_case_of_mask(path) or stem_of(path): path for path in _files(masks)}
-        cases = [Case(stem_of(p), p, by_name.pop(stem_of(p), None)) for p in _files(images)]
-        return cases + [Case(name, None, path) for name, path in by_name.items()]
-    cases = _side_by_side(folder, need)
-    for patient in inner.values():
-        if patient != masks or need == "masks":
-            cases += _of_patient(patient, need)
-    return cases
-
-
-def _of_patient(folder: Path, need: Need) -> list[Case]:
-    cases = _side_by_side(folder, need)
-    if any(case.image and _T2_NAME.search(case.name) for case in cases):
-        cases = [case for case in cases if not _OTHER_NAME.search(case.name)]
-    scans = [case.image for case in cases if case.image]
-    masks = [case.mask for case in cases if case.mask]
-    if need == "masks" and (folder / "mask.nii.gz") in masks:
-        masks = [folder / "mask.nii.gz"]
-    if len(scans) > 1 or len(masks) > 1:
-        return [replace(case, name=f"{folder.name}_{case.name}") for case in cases]
-    if need == "scans":
-        # A folder of anything else is a case too, so that it fails by name and isn't overlooked.
-        scans = scans or [folder] * any(p.is_dir() or not _is_listed(p) for p in _entries(folder))
-    elif not scans and is_dicom(folder):
-        # Its structure set may lie among the images, under any name.
-        scans, masks = [folder], masks or [folder]
-    found = Case(folder.name, next(iter(scans), None), next(iter(masks), None))
-    return [found] if scans or masks else []
-
-
-def _side_by_side(folder: Path, need: Need) -> list[Case]:
-    files = _files(folder)
-    marked = [path for path in files if _case_of_mask(path) is not None]
-    if need == "masks":
-        chosen = marked or [path for path in files if suffix_of(path) != ".zip"]
-        return [Case(_case_of_mask(path) or stem_of(path), None, path) for path in chosen]
-    masks = {(_case_of_mask(path) or stem_of(path)).casefold(): path for path in marked}
-    scans = sorted(set(files) - set(marked))
-    cases = [
-        Case(stem_of(path), path, masks.get(stem_of(path).casefold(), _within(path, need)))
-        for path in scans
-        if suffix_of(path) not in MESH_SUFFIXES
-    ]
-    paired = {case.mask for case in cases}
-    return cases + [Case(stem_of(path), None, path) for path in marked if path not in paired]
-
-
-def _within(scan: Path, need: Need) -> Path | None:
-    """A zip of DICOM may hold its own structure set."""
-    return scan if need == "pairs" and suffix_of(scan) == ".zip" else None
-
-
-def _case_of_mask(path: Path) -> str | None:
-    """`Case01` for `Case01_segmentation.mhd`, `""` for `mask.nii`, None for any other name."""
-    if match := _MASK_NAME.fullmatch(stem_of(path)):
-        return match["case"] or ""
-    return stem_of(path) if suffix_of(path) == ".seg.nrrd" else None
-
-
-def _entries(folder: Path) -> list[Path]:
-    """Without what macOS and editors leave behind."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in found if not path.name.startswith((".", "__MACOSX")))
-
-
-def _is_listed(path: Path) -> bool:
-    """Whether a file is a case by itself. One DICOM file is that only if it is named as a mask."""
-    if suffix_of(path) == ".dcm":
-        return _case_of_mask(path) is not None
-    return suffix_of(path) in (*IMAGE_SUFFIXES, *MESH_SUFFIXES, ".zip")
-
-
-def _files(folder: Path) -> list[Path]:
-    return [path for path in _entries(folder) if _is_listed(path) and not path.is_dir()]

@@ -13,12 +13,10 @@ from typing import TypeVar
 
 from glandfit.errors import InputError
 from glandfit.parallel import cores
-from glandfit.processes import Processes, WorkerDiedError, pack, unpack
+from glandfit.processes import Answers, Processes, WorkerDiedError, pack, unpack
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-Answers = Iterator[tuple[int, bytes]]
-"""As each task ends: its index and its answer."""
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from distributed import Client, Future, KilledWorker, as_completed
 
 from glandfit.errors import InputError
-from glandfit.processes import Processes, WorkerDiedError, failure
+from glandfit.processes import Answers, Processes, WorkerDiedError, failure
 from glandfit.version import __version__
-
-if TYPE_CHECKING:
-    from glandfit.cohort.workers import Answers
 
 CONNECT_S = 10
 

@@ -212,21 +212,22 @@ def encode_table(rows: Iterable[Mapping[str, object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _words(heading: str) -> str:
+def plain_heading(heading: str) -> str:
+    """A heading in lower case with `_` between its words. Two that are equal so are one column."""
     plain = unicodedata.normalize("NFKC", heading).strip().casefold()
     return re.sub(r"[\s_-]+", "_", re.sub(r"^#\s*(columns\s*=\s*)?(?=\w)", "", plain))
 
 
 def _key_and_unit(heading: str) -> tuple[str, str]:
-    words = _words(heading)
+    words = plain_heading(heading)
     match = next(filter(None, (each.fullmatch(words[:200]) for each in _WITH_UNIT)), None)
     return (match[1], _plain_unit(match[2])) if match else (words, "")
 
 
 def _keys(header: list[str]) -> list[str]:
     """Each column's key. `Dose (Gy)` and `Dose (%)` keep their units, which tell them apart."""
-    units = Counter(key for key, _ in {_key_and_unit(cell) for cell in header})
-    return [_words(cell) if units[key := column_key(cell)] > 1 else key for cell in header]
+    units = Counter(map(column_key, {plain_heading(cell) for cell in header}))
+    return [plain_heading(cell) if units[key := column_key(cell)] > 1 else key for cell in header]
 
 
 def _plain_unit(unit: str) -> str:

@@ -190,6 +190,15 @@ def rules_out_t2(brief: Dataset) -> bool:
     return cosines is None or abs(cosines[0] * cosines[4] - cosines[1] * cosines[3]) > 0.8
 
 
+def is_adc(brief: Dataset) -> bool:
+    """Whether an image is a map of the apparent diffusion coefficient, and not its exponential."""
+    types, words = _codes(brief, "ImageType"), _words(brief)
+    exponential = "EADC" in types or re.search(r"\b(d?eadc|exp\w*)\b", words)
+    return not exponential and bool(
+        "ADC" in types or re.search(r"\b(d?adc|apparent diffusion)\b", words)
+    )
+
+
 def _other_technique(header: Dataset, types: set[str], words: str) -> str:
     """A word for an image whose modality or pulse sequence cannot give a T2, or else `""`."""
     if (modality := text(header, "Modality")) != "MR":

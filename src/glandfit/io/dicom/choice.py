@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from glandfit.errors import InputError
-from glandfit.io.dicom.acquisition import Acquisition, Drawbacks, rules_out_t2
+from glandfit.io.dicom.acquisition import Acquisition, Drawbacks, is_adc, rules_out_t2
 from glandfit.io.dicom.catalogue import Entry
 from glandfit.io.dicom.datasets import frame_count, text
 from glandfit.io.dicom.frames import MAX_FRAMES, frames_of, regular_grid
@@ -58,6 +58,9 @@ def _named(scans: list[Entry], name: str, wanted: str) -> list[Entry]:
         or [each for each in scans if word == each.description.casefold()]
         or [each for each in scans if not word.isdigit() and word in each.description.casefold()]
     )
+    # Vendors call it `dADC` or `Apparent Diffusion Coefficient`, and keep an `eADC` beside it.
+    if word == "adc" and len(found) != 1:
+        found = [each for each in scans if is_adc(each.brief)] or found
     if not (found := list(filter(_acquisitions, found))):
         raise InputError(f"{name} has no series {wanted!r}. It has:{_listing(scans)}")
     if len(found) > 1:

@@ -1,7 +1,7 @@
 """Reading one series from whatever a PACS exported."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,7 +17,16 @@ from glandfit.io.dicom.frames import MissingSliceError, regular_grid
 from glandfit.io.dicom.stacks import Stack, patient_count
 from glandfit.io.files import PathLike, existing
 
-__all__ = ["Choice", "Image", "Series", "choose_series", "image_series", "is_dicom", "read_series"]
+__all__ = [
+    "Choice",
+    "Image",
+    "Series",
+    "choose_series",
+    "holds_images",
+    "image_series",
+    "is_dicom",
+    "read_series",
+]
 
 _STORAGE_CLASSES = {
     "MR": (uid.MRImageStorage, uid.EnhancedMRImageStorage),
@@ -128,6 +137,13 @@ def image_series(source: PathLike) -> dict[str, str]:
     with parsing(path := existing(source)), files_in(path) as files:
         entries = [entry for entry in catalogue(files)[0] if entry.is_images]
         return {entry.uid: text(entry.brief, "FrameOfReferenceUID") for entry in entries}
+
+
+def holds_images(source: PathLike) -> bool:
+    """Whether a folder or zip holds a DICOM scan. It is read only as far as the first image."""
+    with suppress(InputError), parsing(path := existing(source)), files_in(path) as files:
+        return any(entry.is_images for file in files for entry in catalogue([file])[0])
+    return False
 
 
 def _storage_class(header: Dataset) -> str:
