@@ -26,13 +26,15 @@ RIGID_MM = float(max(MR_GRID.spacing.max(), SWEEP.spacing.max())) / 2
 """TG-132 asks for half a voxel in a rigid registration of a digital phantom."""
 MEAN_MM, WORST_MM = 2.0, 5.0
 """And for these target registration errors in a deformable one."""
+RUNS = (("shift", True), ("turn", True), ("turn", False), ("probe", False))
+"""Each motion, and whether it is fused with `--rigid`."""
 _HOLE_A1 = np.array([14.0, 65.0, 0.0])
 _COLUMNS, _PITCH_MM = "AaBbCcDdEeFfG", 5.0
 
 
 def fusion(session: Session) -> None:
     """Known motions are recovered, as read from the transform, the table and the structure set."""
-    for name, rigid in (("shift", True), ("turn", True), ("turn", False), ("probe", False)):
+    for name, rigid in RUNS:
         with session.test(f"Fusion, {name}, {'rigid' if rigid else 'deformable'}"):
             us = _phantom(session, name)
             options = {"rigid": True} if rigid else {}
