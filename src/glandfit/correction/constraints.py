@@ -13,12 +13,14 @@ from glandfit.correction.field import DistanceField
 from glandfit.geometry import Array, Grid
 from glandfit.geometry.masks import outline_distance
 
-_ALONG_OUTLINE_MM = 3.0
+ALONG_OUTLINE_MM = 3.5
 _ACROSS_SLICE_MM = 4.0
-_LEAST_SLOPE = 0.25
+_LEAST_SLOPE = 0.2
 """Within a slice, the distance must rise at least this fast on leaving a known boundary."""
-_CLEAR_MM = 1.5
+_CLEAR_MM = 0.6
 """...until it is this far from zero."""
+SLICE_NOISE, STROKE_NOISE = 0.02, 0.003
+"""Outlines in planes that cross never quite agree. A drawn slice is pasted in afterwards anyway."""
 _BESIDE_POINT_MM = np.array([-6.0, -3.0, 3.0, 6.0])
 
 
@@ -29,10 +31,17 @@ class Constraints:
     Attributes:
         points: (n, 3) patient points.
         values: (n,) millimetres: 0 on the boundary, a floor if positive, a ceiling if negative.
+        noise: (n,): the variance of each one's error, as a share of a correction's.
     """
 
     points: Array
     values: Array
+    noise: Array
+
+    @classmethod
+    def of(cls, points: Array, values: Array | float, noise: float) -> Constraints:
+        """At (n, 3) points, all with the same noise."""
+        return cls(points, np.broadcast_to(values, len(points)), np.full(len(points), noise))
 
     @classmethod
     def joined(cls, parts: Sequence[Constraints]) -> Constraints:
@@ -40,11 +49,8 @@ class Constraints:
         return cls(
             np.concatenate([np.empty((0, 3)), *(each.points for each in parts)]),
             np.concatenate([np.empty(0), *(each.values for each in parts)]),
+            np.concatenate([np.empty(0), *(each.noise for each in parts)]),
         )
-
-    def where(self, kept: Array) -> Constraints:
-        """Those that a bool array picks."""
-        return Constraints(self.points[kept], self.values[kept])
 
 
 def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField) -> Constraints:
@@ -58,6 +64,9 @@ def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField) -> Constraints
     pixel = max(spacing.min(), 0.5)
     size = np.maximum(np.rint(region.shape * spacing / pixel), 1).astype(int)
     square = cv2.resize(region.astype(np.float32), tuple(size[::-1].tolist())) >= 0.5
+    # Where painted slices cross, one leaves a line a pixel wide on the other.
+    solid = cv2.medianBlur(square.astype(np.uint8), 3) > 0
+    square = solid if solid.any() else square
     distance = outline_distance(square) * pixel
     scale = region.shape / size
 
@@ -66,27 +75,23 @@ def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField) -> Constraints
     net = net[np.abs(distance[tuple(net.T)]) > 2]
     bounds = (_LEAST_SLOPE * distance[tuple(net.T)]).clip(-_CLEAR_MM, _CLEAR_MM)
 
-    outline = _outline(square, _ALONG_OUTLINE_MM / pixel)
+    outline = _outline(square, ALONG_OUTLINE_MM / pixel)
     flat = (np.concatenate([outline, net]) + 0.5) * scale - 0.5 + start[across]
     points = grid.to_points(np.insert(flat, drawn.axis, drawn.index, axis=1))
-    return Constraints(points, np.concatenate([np.zeros(len(outline)), bounds]))
+    return Constraints.of(points, np.concatenate([np.zeros(len(outline)), bounds]), SLICE_NOISE)
 
 
 def of_points(points: Array, field: DistanceField) -> Constraints:
     """Boundary points, each with the structure on one side of it in its slice and not the other."""
-    nodes = field.nodes
-    slope = np.stack([nodes.with_array(each).sample(points) for each in field.slope], 1)
-    flat = slope * (np.arange(3) != nodes.grid.axial_order()[0][0])
-    size = np.linalg.norm(flat, axis=1, keepdims=True)
-    inward = (flat / np.maximum(size, 1e-6)) @ nodes.grid.directions.T
+    inward = field.inward(points)
     beside = points[:, None] + inward[:, None] * _BESIDE_POINT_MM[:, None]
-    bounds = np.tile(_LEAST_SLOPE * _BESIDE_POINT_MM, (len(points), 1))
+    bounds = np.tile(_CLEAR_MM * _BESIDE_POINT_MM / 3, (len(points), 1))
     # Another point nearby knows better, and so does a structure too thin to hold the step.
     apart = np.linalg.norm(beside[:, :, None] - points, axis=-1).min(-1)
-    kept = (apart > 0.9 * np.abs(_BESIDE_POINT_MM)) & (size > 0.05)
-    kept &= nodes.array.max() > _BESIDE_POINT_MM
+    kept = apart > 0.9 * np.abs(_BESIDE_POINT_MM)
+    kept &= (field.thickness_mm > _BESIDE_POINT_MM) & field.distance.grid.contains(beside)
     return Constraints.joined(
-        [Constraints(points, np.zeros(len(points))), Constraints(beside[kept], bounds[kept])]
+        [Constraints.of(points, 0, 0), Constraints.of(beside[kept], bounds[kept], SLICE_NOISE)]
     )
 
 

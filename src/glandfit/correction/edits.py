@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Volume
 
-SAME_PLACE_MM = 2.0
+SAME_PLACE_MM = 1.5
 """A point this near an earlier one takes its place."""
 
 
@@ -38,9 +39,12 @@ class DrawnSlice:
         region = np.expand_dims(np.asarray(self.region, bool), self.axis)
         return Volume(region, grid.window(start, stop))
 
-    def holds(self, point: ArrayLike, grid: Grid) -> bool:
-        """Whether a patient point lies within the slice's thickness."""
-        return bool(abs(grid.to_indices(point)[self.axis] - self.index) < 0.5)
+    def holds(self, edit: Edit, grid: Grid) -> bool:
+        """Whether an edit is a point or a stroke that lies wholly within the slice's thickness."""
+        if not isinstance(edit, BoundaryPoint | Stroke):
+            return False
+        at = grid.to_indices(edit.points if isinstance(edit, Stroke) else edit.point)
+        return bool((np.abs(at[..., self.axis] - self.index) < 0.5).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +133,10 @@ def _overrules(later: Edit, earlier: Edit, grid: Grid) -> bool:
     match later, earlier:
         case End(), End() if later.side == earlier.side:
             return True
+        case DrawnSlice(), BoundaryPoint() | Stroke():
+            return later.holds(earlier, grid)
+        case BoundaryPoint() | Stroke(), DrawnSlice():
+            return earlier.holds(later, grid) and not earlier.region.any()
         case (Stroke(), _) | (_, Stroke()):
             return False
         case End(), DrawnSlice() if _rules_out(later, earlier, grid):
@@ -139,12 +147,8 @@ def _overrules(later: Edit, earlier: Edit, grid: Grid) -> bool:
             return _rules_out(earlier, later, grid)
         case DrawnSlice(), DrawnSlice():
             return (later.axis, later.index) == (earlier.axis, earlier.index)
-        case DrawnSlice(), BoundaryPoint():
-            return later.holds(earlier.point, grid)
         case BoundaryPoint(), BoundaryPoint():
-            apart = np.abs(grid.to_indices(later.point) - grid.to_indices(earlier.point))
-            near = np.linalg.norm(apart * grid.spacing) < SAME_PLACE_MM
-            return bool(near and apart[grid.spacing.argmax()] < 0.5)
+            return math.dist(np.ravel(later.point), np.ravel(earlier.point)) < SAME_PLACE_MM
     return False
 
 

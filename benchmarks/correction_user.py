@@ -1,0 +1,66 @@
+"""A simulated user who knows the true gland, and always mends the worst place first."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from glandfit.correction import BoundaryPoint, DrawnSlice
+
+
+def worst_slice(mask, truth):
+    """The axial slice with the most wrong voxels, redrawn. It may be an empty one."""
+    index = int((mask.array != truth.array).sum((1, 2)).argmax())
+    return DrawnSlice(0, index, truth.array[index])
+
+
+def outline(mask):
+    """(n, 3) patient points: the middle of each pixel's side that lies on a slice's outline."""
+    part = mask.cropped(mask.grid.spacing)
+    sides = [np.argwhere(np.diff(part.array, axis=axis)) + np.eye(3)[axis] / 2 for axis in (1, 2)]
+    return _within(part.grid.to_points(np.concatenate(sides)), mask.grid)
+
+
+def boundary(mask):
+    """The outlines, and the faces between slices: the whole of a mask's boundary."""
+    part = mask.cropped(mask.grid.spacing)
+    faces = np.argwhere(np.diff(part.array, axis=0)) + np.array([0.5, 0, 0])
+    return np.concatenate([outline(mask), _within(part.grid.to_points(faces), mask.grid)])
+
+
+def _within(points, grid):
+    """Where the scan cuts a gland off, there is no boundary."""
+    at = grid.to_indices(points)
+    return points[((at > -0.25) & (at < np.subtract(grid.shape, 0.75))).all(1)]
+
+
+def worst_point(mask, truth):
+    """A click on the true boundary, in any plane, where the two surfaces are furthest apart."""
+    true, drawn = boundary(truth), boundary(mask)
+    missed, _ = KDTree(drawn).query(true)
+    strayed, nearest = KDTree(true).query(drawn)
+    worst = missed.argmax() if missed.max() >= strayed.max() else nearest[strayed.argmax()]
+    return BoundaryPoint(true[worst])
+
+
+def worst_axial_point(mask, truth):
+    """A click on the true outline of an axial slice, where the contour is furthest from it."""
+    places = outline(truth)
+    distances, _ = KDTree(boundary(mask)).query(places)
+    return BoundaryPoint(places[distances.argmax()])
+
+
+def mended(corrector, truth, choose, count):
+    """The masks after each of `count` edits, and the edits."""
+    masks, edits = [corrector.mask], []
+    for _ in range(count):
+        edits.append(choose(masks[-1], truth))
+        masks.append(corrector.apply(edits))
+    return masks[1:], edits
+
+
+def pasted(mask, truth, count):
+    """The mask with its worst slices replaced by the true ones, and nothing else changed."""
+    mask = mask.with_array(mask.array.copy())
+    for _ in range(count):
+        drawn = worst_slice(mask, truth)
+        mask.array[drawn.index] = drawn.region
+    return mask
