@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from servers import tool
 
 import glandfit
-from glandfit.commissioning import phantoms, run, solids
+from glandfit.commissioning import phantoms, run
 from glandfit.commissioning.record import FORMAT_VERSION
 from glandfit.fusion.template import Template
 from glandfit.io.dicom import ultrasound_frames, write_rtstruct
@@ -147,11 +147,8 @@ def test_each_motion_is_undone_by_its_inverse(point, name):
     assert motion.backward(motion.forward(np.array(point))) == pytest.approx(point, abs=1e-9)
 
 
-def test_the_closed_forms_agree_with_counting_voxels():
+def test_bending_the_gland_keeps_its_volume():
     grid = glandfit.Grid.around((0.01, 2, 0.03), (90, 90, 110), 0.5)
     points = grid.points()
     counted = (phantoms.GLAND.level(points) < 1).sum() * grid.voxel_ml
     assert counted == pytest.approx(phantoms.GLAND.volume_ml, rel=1e-3)
-    first, second = solids.Solid((0, 0, 0), (11,) * 3), solids.Solid((0, 0, 18), (14,) * 3)
-    counted = ((first.level(points) < 1) & (second.level(points) < 1)).sum() * grid.voxel_ml
-    assert counted == pytest.approx(solids.lens_ml(11, 14, 18), rel=0.01)

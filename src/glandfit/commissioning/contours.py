@@ -1,5 +1,7 @@
 """The tests of volumes, margins, formats, scores and the automatic contour."""
 
+from pathlib import Path
+
 import numpy as np
 
 from glandfit.appearance import synthesise
@@ -15,13 +17,13 @@ from glandfit.commissioning.phantoms import (
 )
 from glandfit.commissioning.readback import Mask, Roi
 from glandfit.commissioning.session import Session
-from glandfit.commissioning.solids import ball_ml, lens_ml
+from glandfit.commissioning.solids import ball_ml
 from glandfit.pipeline.models import load_models
 
 VOLUME_PERCENT = 2.0
 SMALL_VOLUME_PERCENT = 5.0
 """For structures that only a few slices cross."""
-_REACH_MM = {"right": 3, "left": 5, "anterior": 4, "posterior": 0, "inferior": 2, "superior": 7}
+_REACH_MM = {"right": 3, "left": 5, "anterior": 4, "posterior": 0, "inferior": 5, "superior": 10}
 _BOOST_MM = 5.0
 
 
@@ -70,26 +72,27 @@ def volumes(session: Session) -> None:
             for key, radius, within in zip(diameters, ELLIPSOID.radii, (1, 1, slab), strict=True):
                 what = f"{key.capitalize()} diameter"
                 session.near(what, result[f"{key}_mm"], 2 * radius, within, "mm")
-            _margins(
-                session,
-                *(Mask(out / f"targets/{n}.nii.gz") for n in ("PTV", "Boost", "Spared")),
-                slab,
-            )
+            _margins(session, out / "targets", slab)
 
 
-def _margins(session: Session, ptv: Mask, boost: Mask, spared: Mask, slab_mm: float) -> None:
+def _margins(session: Session, targets: Path, slab_mm: float) -> None:
+    ptv, boost, spared = (Mask(targets / f"{name}.nii.gz") for name in ("PTV", "Boost", "Spared"))
     beyond = np.abs([ptv.points.min(0), ptv.points.max(0)] - np.array(ELLIPSOID.centre))
     reaches = zip(_REACH_MM.items(), (beyond - ELLIPSOID.radii).T.ravel(), strict=True)
     for (side, size), reach in reaches:
         within = slab_mm if side in ("inferior", "superior") else 1.0
         session.near(f"PTV's margin, {side}, to its last voxel's centre", reach, size, within, "mm")
-    radius = LESION.radii[0] + _BOOST_MM
     grown = (boost.volume_ml / ball_ml(1)) ** (1 / 3) - LESION.radii[0]
     session.near("Lesion's margin, from its volume", grown, _BOOST_MM, 0.5, "mm")
-    apart = float(np.linalg.norm(np.subtract(LESION.centre, BLADDER.centre)))
-    cut = lens_ml(radius, BLADDER.radii[0], apart)
-    what = "Volume that avoiding the Bladder takes off it"
-    session.near(what, boost.volume_ml - spared.volume_ml, cut, 0.1, "ml")
+    kept = {*map(tuple, spared.points)}
+    removed = np.array([each for each in boost.points if tuple(each) not in kept]).reshape(-1, 3)
+    inside, outside = (
+        (BLADDER.level(each) - 1) * BLADDER.radii[0] for each in (spared.points, removed)
+    )
+    session.at_most(
+        "Depth to which it enters the Bladder that it avoids", -inside.min(initial=0), 0.5
+    )
+    session.at_most("Gap that it leaves to the Bladder", outside.max(initial=0), slab_mm / 2)
 
 
 def formats(session: Session) -> None:

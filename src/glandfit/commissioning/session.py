@@ -112,7 +112,7 @@ class Session:
     def _add(
         self, what: str, expected: float, measured: float, tolerance: str, passed: Any, unit: str
     ) -> None:
-        value = round(float(measured), 3) if np.isfinite(measured) else str(measured)
+        value = round(float(measured), 3) + 0.0 if np.isfinite(measured) else str(measured)
         true = round(float(expected), 3)
         self.checks.append(Check(self._test, what, true, value, tolerance, bool(passed), unit))
 

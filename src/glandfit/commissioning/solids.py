@@ -127,10 +127,3 @@ class Solid:
 def ball_ml(radius_mm: float) -> float:
     """The volume of a sphere."""
     return 4 / 3 * np.pi * radius_mm**3 / 1000
-
-
-def lens_ml(first_mm: float, second_mm: float, apart_mm: float) -> float:
-    """The volume common to two spheres of these radii whose surfaces cross."""
-    total, difference = first_mm + second_mm, first_mm - second_mm
-    bulk = apart_mm**2 + 2 * apart_mm * total - 3 * difference**2
-    return np.pi * (total - apart_mm) ** 2 * bulk / (12_000 * apart_mm)

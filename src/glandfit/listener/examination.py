@@ -13,6 +13,7 @@ from glandfit.io.dicom.files import File
 from glandfit.listener.completeness import Evidence
 from glandfit.listener.spool import State, Version, key_of
 from glandfit.pipeline.segment.job import Job
+from glandfit.pipeline.sources import inputs_file
 
 ECHO_S = 600.0
 """A series that comes again this soon after its structure set went out is an archive's routing
@@ -83,14 +84,17 @@ def examine(job: Job, images: Path, history: History) -> Outcome:
     if earlier and result.verdict != "fail":
         warnings.append(f"This replaces a structure set made from {earlier[-1]}.")
     if warnings and result.verdict != "fail":
-        result = replace(result, verdict="review", reasons=(*warnings, *result.reasons))
+        result = replace(result, reasons=()).with_reasons([*warnings, *result.reasons])
     slices = len(series.images)
     version = Version(fingerprint, series.uid, slices, result.verdict, series_number=series.number)
     found = "no credible gland" if result.volume_ml is None else f"{result.volume_ml:.1f} ml"
     message = " ".join([f"{result.verdict.upper()}: {found}.", *result.reasons])
     if earlier and result.verdict == "fail":
         message += f" The structure set made from {earlier[-1]} has not been replaced."
-    return Outcome("finished", message, result.files(), version)
+    # With this, `glandfit edit` can open the result for as long as the spool keeps its images.
+    inputs = {"scan": images / key_of(series.uid), "series": series.uid, "model": job.model}
+    sources = inputs_file(images.parents[1] / images.name, inputs, scan.volume)
+    return Outcome("finished", message, result.files() | sources, version)
 
 
 def _is_like(header: Dataset, image: Dataset) -> bool:

@@ -71,7 +71,7 @@ def listen(
     model: PathLike | None = None,
     series: str | int | None = None,
     margins: Sequence[str | Margin] | str = (),
-    name: str = "Prostate",
+    name: str | None = None,
 ) -> Listener:
     """Start receiving studies over DICOM, and return at once. It logs to `glandfit.listener`.
 

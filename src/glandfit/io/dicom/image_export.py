@@ -106,7 +106,7 @@ def encode_series(
             position = grid.to_points((index, 0, 0))
             dataset.SOPInstanceUID, dataset.InstanceNumber = new_uid(index), index + 1
             dataset.ImagePositionPatient = decimals(position, 6)
-            dataset.SliceLocation = decimals([position @ grid.directions[:, 0]], 6)[0]
+            dataset.SliceLocation = decimals(position @ grid.directions, 6)[0]
             dataset.add_new("PixelData", "OB" if pixels.itemsize == 1 else "OW", plane.tobytes())
             files[f"{modality}{index + 1:04}.dcm"] = _encoded(dataset)
             images.append(Image(dataset.SOPClassUID, dataset.SOPInstanceUID, None))
