@@ -41,7 +41,7 @@ class Inputs:
 
 
 def inputs_file(
-    folder: PathLike, arguments: Mapping[str, object], scan: Volume | None = None
+    folder: PathLike, arguments: Mapping[str, object], scan: Volume | str | None = None
 ) -> dict[str, bytes]:
     """The record, by its name, to be saved among a result's files.
 
@@ -49,16 +49,18 @@ def inputs_file(
         folder: Where the result is saved.
         arguments: Of the call that made it. A `Path` is a file or folder, while a string is only
             text. Lists are followed. An object in memory is recorded as having no file.
-        scan: The scan as it was read. Its checksum stands in for that of the argument `scan`.
+        scan: The scan as it was read, or its `scan_checksum`. This stands in for the checksum of
+            the argument `scan`.
 
     Example:
+        >>> from pathlib import Path
         >>> list(inputs_file("out", {"scan": Path("t2.nii.gz"), "series": None}))
         ['.inputs.json']
     """
     start = Path(folder).expanduser().resolve()
     record = {
         "format_version": FORMAT_VERSION,
-        "scan_checksum": "" if scan is None else scan_checksum(scan),
+        "scan_checksum": scan_checksum(scan) if isinstance(scan, Volume) else scan or "",
         "arguments": {
             name: _stored(value, start, checked=name != "scan" or scan is None)
             for name, value in arguments.items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glandfit import anatomy
-from glandfit.geometry import Array, Grid, Surface, Volume
+from glandfit.geometry import Array, Grid, Volume
 from glandfit.geometry.structure import Structure, colours_of
 from glandfit.measures import sectors
 from glandfit.report.page import hex_colour, render
@@ -43,17 +43,6 @@ class Medial:
 
 
 @dataclass(frozen=True, eq=False)
-class Gland:
-    mask: Volume
-    surface: Surface
-    measures: Any
-    targets: Sequence[Any] = ()
-    medial: Medial | None = None
-    name: str = "Prostate"
-    edited: bool = False
-
-
-@dataclass(frozen=True, eq=False)
 class _Shown:
     structure: Structure
     colour: str
@@ -72,7 +61,7 @@ class _Shown:
 
 def segmentation_report(
     scan: Volume,
-    result: Any,
+    result: Mapping[str, Any],
     structures: Sequence[Structure] = (),
     *,
     case: str = "",
@@ -80,7 +69,6 @@ def segmentation_report(
     diameters: Array | None = None,
     medial: Medial | None = None,
     index: str | None = None,
-    **old: Any,
 ) -> str:
     """The page, as text to save in UTF-8.
 
@@ -94,14 +82,6 @@ def segmentation_report(
         medial: The medial model that was fitted to the gland.
         index: The address of a batch's index page, for a link back to it.
     """
-    if old:
-        gland, result = result, {"notes": (), "reasons": (), **old}
-        result["slices_to_check"] = [each + 1 for each in old.get("slices_to_check", ())]
-        if gland:
-            result |= gland.measures.to_json() | {"targets": [t.to_json() for t in gland.targets]}
-            structures = [Structure(gland.name, gland.mask, surface=gland.surface)]
-            structures += [Structure(each.name, each.mask) for each in gland.targets]
-            diameters, medial = gland.measures.diameters, gland.medial
     shown = _shown(structures, scan.grid.axial(), result)
     provenance = result.get("provenance") or {}
     title = "Segmentation"
@@ -136,17 +116,9 @@ def _shown(structures: Sequence[Structure], grid: Grid, result: Mapping[str, Any
     for each, colour in zip(structures, colours_of(structures), strict=True):
         box = each.box(grid) if each.is_solid else None
         facts = {k: v for row in rows if row["name"] == each.name for k, v in row.items()}
-        if "margin_mm" in facts:
-            facts.setdefault("description", _margin(facts["margin_mm"]))
         mask = box.cropped() if box is not None and box.array.any() else None
         shown.append(_Shown(each, hex_colour(colour), mask, facts))
     return shown
-
-
-def _margin(sizes: Mapping[str, float]) -> str:
-    usual = max(sizes.values(), key=list(sizes.values()).count)
-    others = [f"{side} {size:g} mm" for side, size in sizes.items() if size != usual]
-    return ", ".join([f"{usual:g} mm", *others])
 
 
 def _planes(

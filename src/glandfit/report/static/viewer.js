@@ -134,7 +134,7 @@ class Pane {
     const [x, y] = sheet.pixel(plane.flat(viewer.place)), inset = 22, length = Math.min(width, height) * 0.07;
     Object.assign(context, { strokeStyle: "#fffc", lineWidth: 1 });
     context.stroke(new Path2D(`M${x} ${inset}v${length}M${x} ${height - inset}v${-length}M${inset} ${y}h${length}M${width - inset} ${y}h${-length}`));
-    viewer.tool?.draw?.(sheet, this);
+    viewer.overlay?.(sheet, this);
   }
 }
 
