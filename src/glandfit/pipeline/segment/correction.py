@@ -74,18 +74,7 @@ def corrected(
     mask = Corrector(gland, probability).apply(kept)
     if not mask.array.any():
         raise InputError("The corrections leave no gland. Check that apex and base aren't swapped.")
-    if (parts := largest_part(mask.cropped().array)[1]) > 1:
-        reasons.append(
-            Reason(f"The corrections leave the gland in {parts} parts. Look for stray paint.")
-        )
-    if not 0.5 < mask.volume_ml / gland.volume_ml < 2:
-        change = "halve" if mask.volume_ml < gland.volume_ml else "double"
-        reasons.append(
-            Reason(
-                f"The corrections more than {change} the gland. Check that each redrawn slice has "
-                "the whole gland painted, and not just what was to be added or taken away."
-            )
-        )
+    reasons += _check_result(kept, gland, mask)
     names = {DrawnSlice: "slice", Stroke: "line", BoundaryPoint: "point", End: "end"}
     counts = Counter(names[type(each)] for each in kept)
     used = ", ".join(_count(counts[name], name) for name in names.values() if counts[name])
@@ -227,12 +216,49 @@ def _check_agreement(edits: list[Edit], ends: list[End], grid: Grid, source: str
         )
 
 
-def _check_distances(edits: Sequence[Edit], gland: Volume, source: str) -> list[Reason]:
-    part = gland.cropped(gland.grid.spacing)
+def _check_result(edits: Sequence[Edit], gland: Volume, mask: Volume) -> list[Reason]:
+    texts = []
+    if (parts := largest_part(mask.cropped().array)[1]) > 1:
+        texts.append(f"The corrections leave the gland in {parts} parts. Look for stray paint.")
+    boundary, reach = _boundary(mask), 1.1 * np.linalg.norm(mask.grid.spacing)
+    missed = sum(
+        np.linalg.norm(boundary - each.point, axis=1).min() > reach
+        for each in edits
+        if isinstance(each, BoundaryPoint)
+    )
+    if missed:
+        texts.append(
+            f"{_count(missed, 'point')} given to --correct {'is' if missed == 1 else 'are'} not on "
+            "the new boundary, which cannot pass through them all. Remove those that are wrong."
+        )
+    # Someone who paints only what is to be added gives a slice that is mostly taken away.
+    patches = [
+        each
+        for each in edits
+        if isinstance(each, DrawnSlice)
+        and (before := gland.array.take(each.index, each.axis)).sum()
+        > 0.6 * np.moveaxis(gland.array, each.axis, 0).sum((1, 2)).max()
+        and (each.region & before).sum() < 0.25 * before.sum()
+    ]
+    if patches or not 0.5 < mask.volume_ml / gland.volume_ml < 2:
+        texts.append(
+            "The corrections change the gland out of recognition. Check that each redrawn slice "
+            "has the whole gland painted, and not just what was to be added or taken away."
+        )
+    return [Reason(text) for text in texts]
+
+
+def _boundary(mask: Volume) -> Array:
+    """(n, 3): the centres of a mask's outermost voxels."""
+    part = mask.cropped(mask.grid.spacing)
     inner = part.array.copy()
     for axis in range(3):
         inner &= np.roll(part.array, 1, axis) & np.roll(part.array, -1, axis)
-    boundary = part.grid.to_points(np.argwhere(part.array & ~inner))
+    return part.grid.to_points(np.argwhere(part.array & ~inner))
+
+
+def _check_distances(edits: Sequence[Edit], gland: Volume, source: str) -> list[Reason]:
+    boundary = _boundary(gland)
     furthest = 0.0
     for edit in edits:
         places = _places(edit, gland)
