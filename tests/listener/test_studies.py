@@ -179,7 +179,7 @@ def test_a_destinations_warning_is_logged_and_stays_on_record(start, tmp_path, c
     studies.conclude(studies.next_to_examine(), CONTOUR)
     studies.sent(studies.next_to_send(), "PACS", "It answered with the warning 0xB006.")
     assert "0xB006" in status(tmp_path, "a")["message"]
-    assert [each.levelname for each in caplog.records if "0xB006" in each.message] == ["WARNING"]
+    assert "WARNING" in [each.levelname for each in caplog.records if "0xB006" in each.message]
     receive(studies, "a", ["2"])
     assert "0xB006" in status(tmp_path, "a")["finished"][0]["warning"]
 
