@@ -100,7 +100,7 @@ def test_what_cannot_be_a_correction_is_refused(structures, words):
 
 def test_doubtful_edits_are_reasons_for_review():
     assert "19 mm from the contour" in mended(points(a=(38, 0, 0))).reasons[0].text
-    assert "not on the" in mended(points(a=(23, 0, 0), b=(28, 0, 0))).reasons[0].text
+    assert "not on the" in mended(points(a=(19, 0, 0), b=(28, 0, 0))).reasons[0].text
     patch = painted(TRUTH, (12, 0)).array & ~GLAND.array & (np.arange(90) > 60)
     assert "whole gland painted" in mended(Structure("x", Volume(patch, GRID))).reasons[-1].text
 

@@ -220,9 +220,10 @@ def _check_result(edits: Sequence[Edit], gland: Volume, mask: Volume) -> list[Re
     texts = []
     if (parts := largest_part(mask.cropped().array)[1]) > 1:
         texts.append(f"The corrections leave the gland in {parts} parts. Look for stray paint.")
-    boundary, reach = _boundary(mask), 1.1 * np.linalg.norm(mask.grid.spacing)
+    boundary = _boundary(mask)
+    in_voxels = mask.grid.directions / np.maximum(mask.grid.spacing, 1.0)
     missed = sum(
-        np.linalg.norm(boundary - each.point, axis=1).min() > reach
+        np.linalg.norm((boundary - each.point) @ in_voxels, axis=1).min() > 1.5
         for each in edits
         if isinstance(each, BoundaryPoint)
     )
