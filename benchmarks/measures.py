@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from glandfit.cohort.discovery import read_cohort
 from glandfit.geometry import Grid, Volume
 from glandfit.geometry.smoothing import smooth_surface
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 from glandfit.measures.gland import measure
 from glandfit.measures.margins import Margin, expanded
 

@@ -12,6 +12,10 @@ from .cohort.shapes.classify import classify_shapes as classify_shapes
 from .cohort.shapes.compare import ShapeComparison as ShapeComparison
 from .cohort.shapes.compare import compare_shape_models as compare_shape_models
 from .cohort.train import train as train
+from .commissioning.record import Commissioning as Commissioning
+from .commissioning.run import commission as commission
+from .editor.run import edit as edit
+from .editor.server import Editor as Editor
 from .errors import InputError as InputError
 from .geometry import Grid as Grid
 from .geometry import Structure as Structure

@@ -1,6 +1,7 @@
 import csv
 import json
 
+import numpy as np
 import pytest
 from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered, saved
 
@@ -56,3 +57,43 @@ def test_missing_and_empty_predictions_stay_in_the_mean(tmp_path, cli):
     ]
     saved(LARGE, tmp_path / "found" / "e.nrrd")
     assert cli("evaluate", *folders).stdout.endswith("Dice 0: d\nNo reference, so not scored: e\n")
+
+
+INNER, OUTER = ellipsoid(radii=(10, 10, 10)), ellipsoid()
+ZONES = OUTER.with_array(OUTER.array * np.uint8(1) + INNER.array)
+
+
+def dice_by_name(*sides, **options):
+    return {row["structure"]: row["dice"] for row in glandfit.evaluate(*sides, **options).cases}
+
+
+@pytest.mark.parametrize("structure", [1, "2", "1,2"])
+def test_a_file_agrees_with_itself(structure):
+    assert list(dice_by_name(ZONES, ZONES, structure=structure).values()) == [1]
+
+
+def test_structures_are_paired_by_name_and_not_by_number():
+    with pytest.raises(glandfit.InputError, match="have no names"):
+        glandfit.evaluate(ZONES, ZONES)
+    ours = glandfit.read(ZONES, labels="1=PZ,2=TZ")
+    theirs = glandfit.read(ZONES, labels="1=transition_zone,2=Peripheral zone")
+    assert dice_by_name(ours, theirs) == {"Prostate": 1, "Transition zone": 0, "Peripheral zone": 0}
+    assert dice_by_name(OUTER, theirs) == {"Prostate": 1}
+    assert dice_by_name(ours, glandfit.Structure("TZ", INNER)) == {"Transition zone": 1}
+
+
+def test_no_case_drops_out_of_a_summary(tmp_path):
+    gland, rectum = glandfit.Structure("Prostate", OUTER), glandfit.Structure("Rectum", INNER)
+    cases = {"a": ([gland, rectum],) * 2, "b": ([gland], [gland, rectum]), "c": (INNER, OUTER)}
+    for case, sides in cases.items():
+        for folder, drawn in zip(("ours", "theirs"), sides, strict=True):
+            glandfit.convert(drawn, tmp_path / folder / f"{case}.seg.nrrd")
+    scores = glandfit.evaluate(tmp_path / "ours", tmp_path / "theirs")
+    assert scores.structures["Rectum"]["mean"]["dice"] == 0.5
+    assert scores.summary["worst"]["dice"] < 0.3
+
+
+def test_the_thirds_that_a_thin_structure_lacks_are_not_scored():
+    thin = OUTER.with_array(OUTER.array & np.isin(range(20), (9, 10))[:, None, None])
+    scores = glandfit.evaluate(thin, thin).to_json()
+    assert [scores["cases"][0][f"{each}dice"] for each in ("", "apex_", "base_")] == [1, None, None]

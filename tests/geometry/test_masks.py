@@ -3,7 +3,7 @@ import pytest
 from phantoms import VOXEL_ORDERS, ellipsoid, reordered
 
 from glandfit.geometry.masks import cleaned
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 from glandfit.measures.overlap import dice
 
 

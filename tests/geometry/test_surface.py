@@ -7,7 +7,7 @@ from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
 from glandfit.geometry import Surface, Volume
 from glandfit.geometry.smoothing import smooth_surface
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 from glandfit.measures.overlap import dice
 
 RADII = np.array([24, 17, 20])

@@ -9,7 +9,8 @@ from phantoms import axial_grid, saved
 
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Volume
-from glandfit.io.images import encode_image, read_image, read_scan
+from glandfit.io.images import encode_image, read_image
+from glandfit.io.read import read_scan
 
 GRID = axial_grid((12, 40, 36), (3.5, 1.5, 1.6), tilt=(14, 5, -3))
 SCAN = Volume(np.random.default_rng(0).integers(0, 999, GRID.shape).astype(np.float32), GRID)

@@ -9,7 +9,7 @@ from scipy.ndimage import binary_dilation
 
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 from glandfit.measures.margins import DIRECTIONS, Margin, expanded, parse_margins
 
 SIZES = st.tuples(*[st.sampled_from([0, 0.7, 2, 3, 5.5])] * 6)
@@ -62,10 +62,10 @@ def test_bad_margins_are_refused_with_the_cause(text, cause):
 
 
 @pytest.mark.parametrize(
-    "texts", [["3", "ptv=5"], ["prostate=3"], [f"T{number}=1" for number in range(7)]]
+    "texts", [["3", "ptv=5"], ["prostate=3"], [f"T{number}=1" for number in range(21)]]
 )
 def test_clashing_names_and_too_many_targets_are_refused(texts):
-    with pytest.raises(InputError, match=r"would be named|at most 6"):
+    with pytest.raises(InputError, match=r"would be named|at most 20"):
         parse_margins(texts)
 
 

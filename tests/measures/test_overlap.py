@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
 from glandfit.geometry import Volume
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 from glandfit.measures.overlap import score
 
 FINE = axial_grid((90, 90, 90), (0.5, 0.5, 0.5))

@@ -20,6 +20,7 @@ from glandfit.measures.overlap import dice
 
 METHODS = ("best", "aam")
 OUTPUTS = {"mask.nii.gz", "surface.stl", "medial.json", "result.json", "report.html"}
+OUTPUTS |= {"structures.seg.nrrd", "zones.nii.gz"}
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,12 @@ def test_a_study_gives_dicom_that_comes_back_as_a_corrected_contour(tmp_path, cl
     assert "Secret" not in text and str(tmp_path) not in text
     assert first["psa_density_ng_per_ml2"] == pytest.approx(6.5 / first["volume_ml"], abs=1e-3)
     structures = pydicom.dcmread(tmp_path / "a" / "rtstruct.dcm").StructureSetROISequence
-    assert [each.ROIName for each in structures] == ["Prostate", "PTV"]
+    assert [each.ROIName for each in structures] == [
+        "Prostate",
+        "Peripheral zone",
+        "Transition zone",
+        "PTV",
+    ]
 
     again = glandfit.segment(tmp_path / "study", mask=tmp_path / "a" / "rtstruct.dcm")
     assert np.array_equal(again.mask, glandfit.read_mask(tmp_path / "a" / "mask.nii.gz"))

@@ -16,6 +16,7 @@ REFUSED = 2
 COMMANDS = (
     "demo",
     "segment",
+    "edit",
     "train",
     "evaluate",
     "crossvalidate",
@@ -24,6 +25,7 @@ COMMANDS = (
     "fuse",
     "batch",
     "listen",
+    "commission",
 )
 _LISTS = ("structure", "mr_structure", "us_structure", "labels", "adjust")
 
@@ -76,5 +78,6 @@ def _refuse_repeats(command: click.Command, args: list[str], ctx: click.Context)
 def main() -> None:
     """A 3D model of the prostate from an MR scan. Research software, not a medical device.
 
-    Exit status: 0 done (a `review` verdict included), 2 input refused, 3 no credible gland.
+    Exit status: 0 done (a `review` verdict included), 2 input refused, 3 no credible gland,
+    or a commissioning check failed.
     """

@@ -194,7 +194,7 @@ def _read_path(path: Path) -> tuple[list[Volume], dict[str, str]]:
 def _of_itk(image: sitk.Image, name: object) -> tuple[list[Volume], dict[str, str]]:
     from glandfit.io.itk import layers_of
 
-    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
     if pieces := [header[key][1:-1] for key in sorted(header) if key.startswith(LABELS_KEY)]:
         header[LABELS_KEY] = "".join(pieces)
     return layers_of(image, name), header

@@ -12,13 +12,24 @@ import SimpleITK as sitk
 from dicom_phantoms import ellipsoid, enhanced, noise, save, series_datasets, tilted_grid
 from skimage.color import lab2rgb
 
-from glandfit.io.dicom.outlines import Outline
-from glandfit.io.dicom.rtstruct import encode_outlines, encode_rtstruct
-from glandfit.io.dicom.seg import encode_seg
-from glandfit.io.dicom.structures import read_structure, read_structures
+from glandfit import Structure
+from glandfit.io.dicom import write_rtstruct, write_seg
 from glandfit.io.dicom.study import read_series
 from glandfit.io.itk import from_itk
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask, read_structures
+
+
+def named(masks, origin):
+    return [Structure(name, mask, origin=origin) for name, mask in masks.items()]
+
+
+def encode_rtstruct(series, masks, origin="automatic", **options):
+    return write_rtstruct.encode_rtstruct(series, named(masks, origin), **options)
+
+
+def encode_seg(series, masks, origin="automatic", **options):
+    return write_seg.encode_seg(series, named(masks, origin), **options)
+
 
 both = pytest.mark.parametrize("encode", [encode_rtstruct, encode_seg])
 TYPE_2 = ["PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"]
@@ -158,7 +169,7 @@ def test_a_ragged_contour_is_split_to_fit_an_element(tmp_path):
     path = saved(tmp_path, encode_rtstruct(series, {"Sponge": mask}))
     contours = pydicom.dcmread(path).ROIContourSequence[0].ContourSequence
     assert 20_000 < max(each.get_item(0x30060050).length for each in contours) < 65_534
-    assert np.array_equal(read_structure(path, like=grid).array, mask.array)
+    assert np.array_equal(read_mask(path, like=grid).array, mask.array)
 
 
 @both
@@ -167,16 +178,16 @@ def test_exports_are_read_back_exactly(tmp_path, encode, multiframe):
     series, masks = case(tmp_path, multiframe=multiframe)
     path = saved(tmp_path, encode(series, masks))
     for name, mask in masks.items():
-        found = read_structure(path, structure=name.lower(), like=mask.grid)
+        found = read_mask(path, structure=name.lower(), like=mask.grid)
         assert np.array_equal(found.array, mask.array)
-    assert read_structure(path).volume_ml == pytest.approx(masks["Prostate"].volume_ml, rel=0.01)
+    assert read_mask(path).volume_ml == pytest.approx(masks["Prostate"].volume_ml, rel=0.01)
 
 
 @both
 def test_uids_follow_the_content(tmp_path, encode):
     series, masks = case(tmp_path)
     assert encode(series, masks) == encode(read_series(tmp_path / "scan"), masks)
-    exports = [encode(series, masks), encode(series, masks, automatic=False)]
+    exports = [encode(series, masks), encode(series, masks, "manual")]
     masks["PTV"].array[0, 0, 0] = True
     exports = [parsed(each) for each in (*exports, encode(series, masks))]
     uids = {uid for each in exports for uid in (each.SOPInstanceUID, each.SeriesInstanceUID)}
@@ -202,7 +213,7 @@ def test_names_survive_in_the_source_character_set_if_it_can_spell_them(
     path = saved(tmp_path, encode(series, {name: masks["PTV"]}))
     export = read_structures(path)
     assert export.header.get("SpecificCharacterSet") == written
-    assert (export.header.PatientName, export.structures[0].name) == (patient, name)
+    assert (export.header.PatientName, export[0].name) == (patient, name)
 
 
 @both
@@ -212,21 +223,25 @@ def test_removed_tags_are_exported_empty(tmp_path, encode):
     assert export.FrameOfReferenceUID.is_valid
 
 
-def test_long_names_are_cut_and_kept_apart(tmp_path):
+@both
+def test_names_that_dicom_cannot_hold_are_kept_apart_and_come_back(tmp_path, encode):
     series, masks = case(tmp_path)
-    names = ["Prostate plus margin 3", "Prostate plus margin 5"]
-    rois = parsed(encode_rtstruct(series, dict.fromkeys(names, masks["PTV"])))[0x30060020].value
-    assert [roi.ROIName for roi in rois] == ["Prostate plus ma", "Prostate plus_2"]
-    assert [roi.ROIDescription for roi in rois] == names
+    names = ["x" * 70 + "3", "x" * 70 + "5", "a\\b", "lesion", "Lesion"]
+    path = saved(tmp_path, encode(series, dict.fromkeys(names, masks["PTV"])))
+    written = [
+        e.value for e in pydicom.dcmread(path).iterall() if e.keyword in ("ROIName", "SegmentLabel")
+    ]
+    assert written == ["x" * 64, "x" * 62 + "_2", "a/b", "lesion", "Lesion_2"]
+    assert read_structures(path).names == names
 
 
 def test_points_and_lines_are_written_beside_another_structure_set(tmp_path):
     series, masks = case(tmp_path)
     target = read_structures(saved(tmp_path, encode_rtstruct(series, masks)))
     points = np.array([[1.5, 2, 3], [4, 5, 6.25]])
-    outlines = [Outline("Seeds", points=[points], kind="MARKER"), Outline("Needle", lines=[points])]
-    found = read_structures(saved(tmp_path, encode_outlines(target, outlines)))
-    seeds, needle = found.structures
+    drawn = [Structure("Seeds", points=points), Structure("Needle", lines=[points])]
+    found = read_structures(saved(tmp_path, write_rtstruct.encode_rtstruct(target, drawn)))
+    seeds, needle = found
     assert (found.series_uid, seeds.frame_of_reference) == (series.uid, series.frame_of_reference)
-    assert np.array_equal(np.concatenate(seeds.points), points)
+    assert np.array_equal(seeds.points, points) and seeds.role == "MARKER"
     assert np.array_equal(needle.lines[0], points)

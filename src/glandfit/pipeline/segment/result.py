@@ -278,15 +278,15 @@ class Result:
             self.scan.volume,
             content,
             self.structures.members,
-            case=_case_name(self.inputs.get("scan")) if case is None else case,
-            subject=_subject(series) if series else None,
+            case=case_name(self.inputs.get("scan")) if case is None else case,
+            subject=subject_of(series) if series else None,
             diameters=self.measures.diameters if self.measures else None,
             medial=shown_fit(self.medial, self.mask) if self.medial and self.mask else None,
             index=index,
         )
 
 
-def _case_name(source: object) -> str:
+def case_name(source: object) -> str:
     """Its file's stem, after its folder's name where the stem could be anyone's."""
     if not isinstance(source, Path):
         return ""
@@ -294,10 +294,14 @@ def _case_name(source: object) -> str:
     return f"{path.parent.name}/{stem}" if _GENERIC_STEM.fullmatch(stem[:24]) else stem
 
 
-def _subject(series: Series) -> dict[str, str]:
+def subject_of(series: Series) -> dict[str, str]:
+    """What a report says of the patient and the series, under its heading."""
     return {
         "Patient": series.patient_name,
         "ID": series.patient_id,
         "Study date": re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", series.study_date),
         "Series": f"{series.number or ''} {series.description}".strip(),
     }
+
+
+_case_name, _subject = case_name, subject_of
