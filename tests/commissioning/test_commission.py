@@ -60,7 +60,7 @@ def test_the_phantoms_are_valid_dicom(saved):
         assert b"Error" not in report.stderr, report.stderr
 
 
-def test_a_recorded_command_repeats_its_run(saved, cli, monkeypatch, tmp_path):
+def test_a_recorded_command_repeats_its_run(saved, cli, monkeypatch):
     record, folder = saved
     monkeypatch.chdir(folder)
     for test, name in (
@@ -68,9 +68,8 @@ def test_a_recorded_command_repeats_its_run(saved, cli, monkeypatch, tmp_path):
         (record.checks[0].test, "axial"),
     ):
         words = shlex.split(record.commands[test][0])[1:]
-        words[words.index("-o") + 1] = tmp_path / name
         assert cli(*words).exit_code == 0
-        again, first = (each / name / "rtstruct.dcm" for each in (tmp_path, folder / "runs"))
+        again, first = (folder / each / name / "rtstruct.dcm" for each in ("repeat", "runs"))
         assert again.read_bytes() == first.read_bytes()
 
 

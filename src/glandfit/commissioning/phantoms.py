@@ -52,6 +52,8 @@ MOTIONS = {
 }
 
 _PATIENT = item(PatientName="Phantom^Commissioning", PatientID="GLANDFIT-PHANTOM", PatientSex="O")
+_WHEN = {"StudyDate": "20000101", "StudyTime": "120000"}
+"""Fixed, so that every run makes the same files."""
 _GREYS = {"Prostate": 150, "Lesion": 70, "Bladder": 250}
 _POSITION = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceLocation")
 _PLANE = (*_POSITION, "SliceThickness", "SpacingBetweenSlices", "PatientOrientation")
@@ -98,10 +100,12 @@ def ultrasound_phantom(name: str) -> Phantom:
     return Phantom(name, words, files | {"landmarks.csv": _landmarks(motion)})
 
 
-def stepper_phantom(shift: Phantom) -> Phantom:
-    """The shifted ultrasound as a scanner stores it: with region calibration and no position."""
+def stepper_phantom() -> tuple[Phantom, dict[str, bytes]]:
+    """The shifted ultrasound as a scanner stores it; and the same files with their positions."""
+    solids = {"Prostate": GLAND.moved(MOTIONS["shift"]), "Lesion": TARGET.moved(MOTIONS["shift"])}
+    placed = _study("stepper", SWEEP, "US", solids, {"prostate.dcm": ["Prostate"]})
     words = "The shifted ultrasound, with region calibration and no position."
-    return Phantom("stepper", words, without(shift.files, *_PLANE))
+    return Phantom("stepper", words, without(placed, *_PLANE)), placed
 
 
 def without(files: Mapping[str, bytes], *keywords: str) -> dict[str, bytes]:
@@ -124,7 +128,9 @@ def landmarks(motion: Motion | None = None) -> Array:
 
 def scan_files(name: str, scan: Volume) -> dict[str, bytes]:
     """Any volume as the MR images of the phantom patient."""
-    files = encode_series(scan, "MR", patient=_PATIENT, description=f"Phantom {name} T2")[0]
+    files = encode_series(scan, "MR", patient=_PATIENT, description=f"Phantom {name} T2", **_WHEN)[
+        0
+    ]
     return {f"images/{key}": data for key, data in files.items()}
 
 
@@ -141,7 +147,7 @@ def _study(
     for key, level in levels.items():
         picture[level < 1] = _GREYS[key]
     images, series = encode_series(
-        Volume(picture, grid), modality, patient=_PATIENT, description=f"Phantom {name}"
+        Volume(picture, grid), modality, patient=_PATIENT, description=f"Phantom {name}", **_WHEN
     )
     files = {f"images/{key}": data for key, data in images.items()}
     for file, keys in sets.items():

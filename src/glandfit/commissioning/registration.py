@@ -47,8 +47,8 @@ def fusion(session: Session) -> None:
 def template(session: Session) -> None:
     """A stepper's sweep is placed by its contours, and the holes are those of a sphere's chords."""
     with session.test("Stepper ultrasound and template"):
-        placed = _phantom(session, "shift")
-        us = session.add(stepper_phantom(session.phantoms["shift"]))
+        phantom, positioned = stepper_phantom()
+        us, placed = session.add(phantom), session.write("positioned", positioned)
         origin = ",".join(f"{each:g}" for each in _HOLE_A1)
         options = {"rigid": True, "template_origin": origin}
         out = _fuse(session, "stepper", us / "prostate.dcm", us / "images", **options)

@@ -122,11 +122,13 @@ class Session:
             flag = "--" + _FLAGS.get(key, key).replace("_", "-")
             for each in value if isinstance(value, list) else [value]:
                 words += [flag] if each is True else [flag, each]
-        shown = (
-            each.relative_to(self.folder).as_posix() if isinstance(each, Path) else str(each)
-            for each in words
-        )
+        shown = (self._shown(each) if isinstance(each, Path) else str(each) for each in words)
         self.commands.setdefault(self._test, []).append(shlex.join(["glandfit", command, *shown]))
+
+    def _shown(self, path: Path) -> str:
+        """A path for a command line. A repeat writes beside the recorded results, not over them."""
+        first, *rest = path.relative_to(self.folder).parts
+        return "/".join(["repeat" if first == "runs" else first, *rest])
 
 
 def _function(command: str) -> Any:

@@ -96,14 +96,14 @@ def read_layout(source: PathLike | Layout) -> Layout:
             "or a TOML or JSON file."
         )
     text = read_text(path := existing(source, most_bytes=1 << 20))
-    is_json = text.lstrip().startswith("{")
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     try:
         stated = json.loads(text) if is_json else tomllib.loads("\n".join(text.splitlines()))
     except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not {'JSON' if is_json else 'TOML'}: {error}. A template's file has lines "
-            'such as pitch_mm = 5 and columns = "A B C".'
-        ) from error
+        form, line = ("JSON", '"pitch_mm": 5') if is_json else ("TOML", "pitch_mm = 5")
+        raise InputError(f"{path} is not {form}: {error}. Write entries like {line}.") from error
+    if not isinstance(stated, dict):
+        raise InputError(f"{path} is not a template. It needs the keys pitch_mm, columns and rows.")
     return layout_of({"name": path.stem} | stated, str(path))
 
 

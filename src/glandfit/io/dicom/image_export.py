@@ -20,7 +20,7 @@ from glandfit.version import __version__
 
 _PATIENT = ("PatientName", "PatientID", "PatientBirthDate", "PatientSex")
 _EMPTY = (
-    *("StudyDate", "StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName"),
+    *("StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
     *("PositionReferenceIndicator", "ContentDate", "ContentTime"),
 )
 _MASK_GREY = 160
@@ -77,6 +77,7 @@ def encode_series(
         "SeriesInstanceUID": new_uid("series"),
         "FrameOfReferenceUID": new_uid("frame"),
         "Modality": modality,
+        "StudyID": "1",
         "SeriesNumber": 1,
         "SeriesDescription": derived.line(description or "Converted by glandfit", 64),
         "BodyPartExamined": "PROSTATE",
