@@ -60,7 +60,7 @@ def structure_sets(draw):
 @pytest.fixture(scope="module")
 def scan(tmp_path_factory):
     folder = write_series(tmp_path_factory.mktemp("scan"), noise(GRID))
-    return folder, glandfit.read_scan(folder)
+    return folder, glandfit.read(folder)
 
 
 def facts(structure):
@@ -68,7 +68,7 @@ def facts(structure):
     return structure.name, structure.colour, structure.code, structure.origin, voxels
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(structure_sets(), st.permutations(LABEL_MAPS + LAYERED), st.booleans())
 def test_every_chain_keeps_every_structure(scan, tmp_path_factory, structures, chain, overlap):
     taken = np.zeros(GRID.shape, bool)

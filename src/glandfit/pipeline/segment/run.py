@@ -120,8 +120,11 @@ def segment(
         "series": image.dicom and image.dicom.uid,
         "model": model,
     }
+    inputs |= {"us_step": us_step, "us_axes": us_axes} if models.modality == "us" else {}
     for key, value in list(inputs.items()):
-        inputs[key] = Path(value).absolute() if key != "series" and is_path(value) else value
+        inputs[key] = (
+            Path(value).absolute() if key in ("scan", "model") and is_path(value) else value
+        )
     result = Result("pass", (), (), image.notes, image, provenance, inputs=inputs)
     result = replace(result, name=name or models.structures[0], code=_code(models))
     probability = None
