@@ -109,8 +109,8 @@ def test_what_a_rerun_redoes(tmp_path, monkeypatch):
     """The real reading and saving, around one result that is made only once."""
     scan, folder = synthetic.scan(0), tmp_path / "out" / "case"
     result = glandfit.segment(scan, method="aam")
-    monkeypatch.setattr(Job, "segment", lambda *_: result)
-    monkeypatch.setattr(type(result), "files", lambda _: {"mask.nii.gz": b"mask"})
+    monkeypatch.setattr(Job, "segment", lambda *_, **__: result)
+    monkeypatch.setattr(type(result), "files", lambda *_: {"mask.nii.gz": b"mask"})
     folder.parent.mkdir()
     header = saved(scan, tmp_path / "a.mhd")
     usual = {"method": "aam", "model": None, "series": None, "margins": (), "name": "Prostate"}
@@ -202,7 +202,7 @@ def test_refusals_write_nothing(tmp_path, cli):
 
 def test_a_later_format_is_left_alone(mixed, tmp_path):
     folder = shutil.copytree(mixed.folder / mixed.cases[0].folder, tmp_path / "case")
-    (folder / ".batch.json").write_text('{"format_version": 2}')
+    (folder / ".batch.json").write_text('{"format_version": 99}')
     (tmp_path / UNFINISHED).touch()
     job = Job.checked(None, None, None, (), "Prostate")
     with pytest.raises(glandfit.InputError, match="later glandfit"):

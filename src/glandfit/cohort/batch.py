@@ -4,85 +4,34 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
 from glandfit.cohort import batch_case
-from glandfit.cohort.batch_case import FORMAT_VERSION, KIND, MEASURES, Task
-from glandfit.cohort.discovery import INDEX, SUMMARY, UNFINISHED, Case, read_cohort
+from glandfit.cohort.batch_case import KIND, Task
+from glandfit.cohort.batch_export import Export, exported
+from glandfit.cohort.batch_summary import Batch, CaseOutcome, record_edit, save_summary
+from glandfit.cohort.case import Case, holds_structures, is_add_column
+from glandfit.cohort.discovery import ACCEPTED, INDEX, SUMMARY, UNFINISHED, read_cohort
 from glandfit.cohort.workers import workers
 from glandfit.errors import InputError
 from glandfit.io.files import PathLike
+from glandfit.io.label_names import Labels
 from glandfit.io.output import LEDGER, check_folder, save_folder
-from glandfit.io.tables import encode_table
+from glandfit.io.tables import column_key
 from glandfit.measures.margins import Margin
 from glandfit.parallel import Progress, silent
+from glandfit.pipeline.inputs import listed
 from glandfit.pipeline.segment.job import Job, sentence_for
-from glandfit.report.batch import VERDICTS, batch_report
 
+__all__ = ["Batch", "CaseOutcome", "batch", "folder_names", "record_edit"]
+
+_PSA = re.compile(r"(serum_|total_|t)?psa(_\(?(total|level|value)\)?)?")
 _NAME_BYTES = 120
 _UNSAFE = re.compile(r'[<>:"/\\|?*]|^[. =+@-]|[. ]$')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class CaseOutcome:
-    case: str
-    scan: str
-    """Its path, from the cohort's folder if it lies there."""
-    folder: str
-    """The name of its folder in the output."""
-    verdict: Literal["pass", "review", "fail", "error"]
-    """`error`: the scan was refused, or its worker died. Nothing is written for it."""
-    reasons: Sequence[str]
-    slices_to_check: Sequence[int] = ()
-    """Counted from 1 at the most inferior, as in `result.json`."""
-    notes: Sequence[str] = ()
-    measures: Mapping[str, float | None] = field(default_factory=lambda: dict.fromkeys(MEASURES))
-    reused: bool = False
-    """Whether an earlier run had done it."""
-    thumbnail: str = field(default="", repr=False)
-
-    @property
-    def volume_ml(self) -> float | None:
-        return self.measures["volume_ml"]
-
-    def row(self) -> dict[str, Any]:
-        """Its row of `summary.csv`."""
-        return {
-            "case": self.case,
-            "verdict": self.verdict,
-            **self.measures,
-            "slices_to_check": " ".join(map(str, self.slices_to_check)),
-            "reasons": _one_line(" ".join(self.reasons)),
-            "notes": _one_line(" ".join(self.notes)),
-            "folder": "" if self.verdict == "error" else self.folder,
-            "scan": self.scan,
-        }
-
-
-@dataclass(frozen=True)
-class Batch:
-    folder: Path
-    cases: list[CaseOutcome] = field(repr=False)
-    """In the cohort's order."""
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """How many cases have each verdict."""
-        return {each: sum(case.verdict == each for case in self.cases) for each in VERDICTS}
-
-    @property
-    def failed(self) -> list[CaseOutcome]:
-        """The cases that have no mask."""
-        return [case for case in self.cases if case.verdict in ("fail", "error")]
-
-    def to_json(self) -> dict[str, Any]:
-        cases = [case.row() | {"reused": case.reused} for case in self.cases]
-        return {"format_version": FORMAT_VERSION, "counts": self.counts, "cases": cases}
 
 
 def batch(
@@ -92,8 +41,16 @@ def batch(
     method: str | None = None,
     model: PathLike | None = None,
     series: str | int | None = None,
+    use_masks: bool = False,
+    structure: str | int | None = None,
+    labels: Labels | None = None,
+    add: Sequence[str] | str = (),
     margins: Sequence[str | Margin] | str = (),
-    name: str = "Prostate",
+    name: str | None = None,
+    export: PathLike | None = None,
+    layout: str | None = None,
+    on: str | int | None = None,
+    images: Sequence[str] | str = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
@@ -101,30 +58,56 @@ def batch(
     """Segment each case into `output/<case>/`, and write `summary.csv` and `index.html`.
 
     A case that fails is a row of the summary, not an exception. A case that an earlier run has
-    finished is left alone, unless its scan, the model or an option has changed.
+    finished is left alone, unless an input, the model or an option has changed. One that a person
+    has corrected in `edit` is always left alone.
 
     Args:
         cohort: A manifest, an nnU-Net data set or a folder. A manifest may have the columns
-            `series` and `psa`.
-        method, model, series, margins, name: As for `segment`.
+            `series`, `psa`, `mask`, `add` and `correct`. All its columns go into the summary.
+        output: The folder for the results.
+        method, model, series, structure, labels, margins, name: As for `segment`.
+        use_masks: Whether to take a case's own mask, where it has one, in place of a search.
+        add: Your own structures, to put beside each gland: a manifest's columns that list their
+            files, or a word in the names of the files, such as `"lesion"`.
+        export: A folder in which to save each scan with its masks, all on one grid.
+        layout: Of that folder: `"pyradiomics"`, the default, or `"nnunet"`.
+        on: The image whose grid that is, such as `"adc"`: a DICOM series by its number or
+            description, or a column or a word as for `add`. The default is the scan's own.
+        images: Further images to export, named in the same way.
         jobs: The cores to use. By default, all.
         scheduler: The address of a Dask scheduler, whose workers then do the cases.
+        progress: Called with a stage's name, the cases that are done, and their total.
+
+    Returns:
+        Each case's verdict and measures.
 
     Raises:
-        InputError: The cohort, an option or the output folder is refused.
+        InputError: The cohort, an option or an output folder is refused.
+
+    Example:
+        >>> done = glandfit.batch("scans/", "out", method="aam", jobs=1, export="radiomics")
+        >>> done.cases[0].volume_ml > 0, done.failed
+        (True, [])
     """
-    job = Job.checked(method, model, series, margins, name)
+    if structure is not None and not use_masks:
+        raise InputError("--structure picks from the cases' masks. Add --use-masks.")
+    job = Job.checked(method, model, series, margins, name, structure=structure, labels=labels)
     output = Path(output).expanduser().absolute()
     check_folder(output, kind=KIND, names=(SUMMARY, INDEX, UNFINISHED))
-    cases = _outside(read_cohort(cohort, "scans"), Path(cohort).expanduser(), output)
-    scans = [_scan_of(case) for case in cases]
-    shown = [_relative(scan, Path(cohort).expanduser().absolute()) for scan in scans]
+    wanted = Export.checked(export, layout, None if on is None else str(on), listed(images))
+    if wanted and output.resolve().is_relative_to(wanted.folder.resolve()):
+        raise InputError(f"{wanted.folder} is, or holds, the output. Export into another folder.")
+    cases = read_cohort(cohort, "scans")
+    for folder in (output, *([wanted.folder] if wanted else [])):
+        cases = _outside(cases, Path(cohort).expanduser(), folder)
+    shown = [_relative(_scan_of(case), Path(cohort).expanduser().absolute()) for case in cases]
     origins = [scan + (case.series or "") for case, scan in zip(cases, shown, strict=True)]
     folders = folder_names([case.name for case in cases], origins)
     tasks = [
-        Task(scan, output / folder, case.series, case.columns.get("psa", ""))
-        for case, scan, folder in zip(cases, scans, folders, strict=True)
+        _task(case, output / folder, use_masks, listed(add))
+        for case, folder in zip(cases, folders, strict=True)
     ]
+    notes = _unused(cases, tasks, use_masks, listed(add), labels is not None)
 
     outcomes: dict[int, CaseOutcome] = {}
     with workers(jobs, scheduler, tasks=len(tasks)) as pool:
@@ -132,18 +115,112 @@ def batch(
         save_folder(output, {UNFINISHED: notice}, kind=KIND)
         progress("Cases", 0, len(tasks))
         for index, found in pool.each(partial(batch_case.run_case, job), tasks):
+            case, task = cases[index], tasks[index]
             if isinstance(found, Exception):
-                batch_case.withdraw(tasks[index])
-                found = {"verdict": "error", "reasons": [_text(sentence_for(found))]}
-            case = _text(cases[index].name)
-            outcomes[index] = CaseOutcome(case, shown[index], folders[index], **found)
+                batch_case.withdraw(task)
+                found = {"verdict": "error", "reasons": [_text(sentence_for(found))], "notes": []}
+            if case.mask and not use_masks and not found.get("edited"):
+                found["notes"].append("Its mask was not used: that needs --use-masks.")
+            theirs = {
+                h: v for h, v in case.written.items() if column_key(h) not in ("case", "image")
+            }
+            outcome = CaseOutcome(task.name, shown[index], folders[index], **found)
+            outcomes[index] = replace(outcome, columns=theirs)
             progress("Cases", len(outcomes), len(tasks))
-
-    done = Batch(output, [outcomes[index] for index in range(len(tasks))])
-    rows = [case.row() for case in done.cases]
-    page = batch_report(rows, [case.thumbnail for case in done.cases])
-    save_folder(output, {SUMMARY: encode_table(rows), INDEX: page.encode()}, kind=KIND)
+        done = Batch(output, [outcomes[index] for index in range(len(tasks))], notes)
+        try:
+            if wanted:
+                done = exported(done, cases, tasks, job, wanted, pool, progress)
+        finally:
+            save_summary(output, done.rows, [case.thumbnail for case in done.cases])
     return done
+
+
+def _task(case: Case, folder: Path, use_masks: bool, add: Sequence[str]) -> Task:
+    files = {key: paths for key, paths in case.others.items() if is_add_column(key)}
+    for word in add:
+        key = column_key(word)
+        if key == "mask" and case.mask:
+            files["add_mask"] = (case.mask,)
+        # A column is meant by its whole heading, if there is one.
+        files |= (
+            {key: case.others[key]}
+            if key in case.columns.keys() & case.others
+            else case.others_for(word)
+        )
+    named = {
+        path.absolute(): "" if key == "add_mask" or is_add_column(key) else _name_for(case, key)
+        for key, paths in files.items()
+        for path in paths
+    }
+    psa = _psa_column(case)
+    return Task(
+        _scan_of(case),
+        folder,
+        case.series,
+        case.written[case.heading(psa)] if psa else "",
+        case.heading(psa),
+        _text(case.name),
+        case.mask.absolute() if case.mask and use_masks else None,
+        tuple(named.items()),
+        tuple(path.absolute() for path in case.others.get("correct", ())),
+    )
+
+
+def _name_for(case: Case, key: str) -> str:
+    """What to call a nameless mask: its column's heading, or its file's name less its case's."""
+    heading = case.heading(key).removeprefix(f"{column_key(case.name)}_")
+    return re.sub(r"(?i)(?<=\w)[ _-](mask|seg|file|path)s?$", "", _text(heading))
+
+
+def _psa_column(case: Case) -> str:
+    """The key of the one column that plainly holds the total PSA, or `""`."""
+    found = [key for key in case.columns if _PSA.fullmatch(key)]
+    return "psa" if "psa" in found else found[0] if len(found) == 1 else ""
+
+
+def _unused(
+    cases: Sequence[Case], tasks: Sequence[Task], use_masks: bool, add: Sequence[str], labels: bool
+) -> list[str]:
+    """A sentence for each input that will not be used. An option that finds nothing is refused."""
+    masks = sum(case.mask is not None for case in cases)
+    if use_masks and not masks:
+        raise InputError("No case has a mask to use. List them in a manifest's column `mask`.")
+    for word in add:
+        if not any(case.others_for(word) or (case.mask and word == "mask") for case in cases):
+            offered = sorted({key for case in cases for key in case.others})[:20]
+            raise InputError(
+                f"--add {word}: no column of the manifest lists such files, and no case's file is "
+                f"so named. The cohort has: {', '.join(offered) or 'no further files'}."
+            )
+    if labels and not any(task.mask or task.add or task.correct for task in tasks):
+        raise InputError("--labels names the labels of the cases' files. Add --use-masks or --add.")
+    notes = []
+    if masks and not use_masks:
+        notes.append(
+            f"The cohort's masks ({masks}) were not used: every gland was found afresh. Add "
+            "--use-masks to take them in place of a search."
+        )
+    elif use_masks and masks < len(cases):
+        notes.append(f"Cases with no mask, whose gland was searched for: {len(cases) - masks}.")
+    idle = {
+        _name_for(case, key)
+        for case, task in zip(cases, tasks, strict=True)
+        for key, paths in case.others.items()
+        if holds_structures(key) and {path.absolute() for path in paths} - dict(task.add).keys()
+    }
+    if idle:
+        names = sorted(idle)[:8]
+        notes.append(
+            f"Not used: the files of {', '.join(names)}. Take them with --add {names[0]!r}."
+        )
+    like_psa = [cases[0].heading(key) for key in cases[0].columns if "psa" in key]
+    if like_psa and not _psa_column(cases[0]):
+        notes.append(
+            f"There is no PSA density, since no column is plainly the PSA: {', '.join(like_psa)}. "
+            "Head the one to use `PSA`."
+        )
+    return notes
 
 
 def folder_names(names: Sequence[str], scans: Sequence[str]) -> list[str]:
@@ -152,7 +229,7 @@ def folder_names(names: Sequence[str], scans: Sequence[str]) -> list[str]:
     It is the case's name where that will do. Otherwise a tag is added that comes from the name
     and the scan's path, so that a case keeps its folder when the cohort is reordered or grows.
     """
-    plain = Counter(_key(name) for name in [*names, SUMMARY, INDEX, UNFINISHED])
+    plain = Counter(_key(name) for name in [*names, SUMMARY, INDEX, UNFINISHED, ACCEPTED])
     taken, folders = set(plain), []
     for name, scan in zip(names, scans, strict=True):
         safe = "".join(each if each.isprintable() else "_" for each in name)
@@ -196,7 +273,3 @@ def _relative(scan: Path, cohort: Path) -> str:
 def _text(words: str) -> str:
     """A file's name can hold bytes that are not text."""
     return words.encode(errors="replace").decode()
-
-
-def _one_line(words: str) -> str:
-    return " ".join(words.split())

@@ -118,7 +118,11 @@ def saved_result(folder: PathLike) -> tuple[str | None, list[str]]:
 
 
 def save_folder(
-    folder: PathLike, files: Mapping[str, bytes], *, kind: str, replaces: Collection[str] = ()
+    folder: PathLike,
+    files: Mapping[str, bytes | Path],
+    *,
+    kind: str,
+    replaces: Collection[str] = (),
 ) -> Path:
     """Put one run's files in a folder, in place of the last run's.
 
@@ -127,7 +131,7 @@ def save_folder(
 
     Args:
         folder: Where. It is made if need be.
-        files: The bytes by name. Names may hold `/`.
+        files: By name, which may hold `/`: the bytes, or a scratch file to move into place.
         kind: The command. One command never replaces another's result, which may be its input.
         replaces: The exceptions: other commands whose result this one takes over.
 
@@ -142,10 +146,14 @@ def save_folder(
         raise InputError(f"{outside[0]!r} cannot be the name of a file in {folder}. Rename it.")
     with _staged(folder, folder) as staging:
         check_folder(folder, kind=kind, names=files, replaces=replaces)
+        new = {}
         for name, data in files.items():
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).write_bytes(data)
-        new = {name: [_checksum(data)] for name, data in files.items()}
+            if isinstance(data, Path):
+                new[name] = [_file_checksum(shutil.move(data, staging / name))]
+            else:
+                (staging / name).write_bytes(data)
+                new[name] = [_checksum(data)]
         ledger = _Ledger.read(folder)
         old = ledger.result
         ledger.kind, ledger.whole = kind, False
