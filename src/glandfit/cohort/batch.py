@@ -1,5 +1,7 @@
 """`segment` on every case of a cohort."""
 
+from __future__ import annotations
+
 import hashlib
 import re
 import unicodedata
@@ -85,9 +87,10 @@ def batch(
         InputError: The cohort, an option or an output folder is refused.
 
     Example:
-        >>> done = glandfit.batch("scans/", "out", method="aam", jobs=1, export="radiomics")
-        >>> done.cases[0].volume_ml > 0, done.failed
-        (True, [])
+        >>> _ = Path("one.csv").write_text("case,image,age\\nP1,scan.nii.gz,67")
+        >>> done = glandfit.batch("one.csv", "cohort", method="aam", export="radiomics")
+        >>> done.rows[0]["age"], Path("radiomics/P1/Prostate.nii.gz").exists()
+        ('67', True)
     """
     if structure is not None and not use_masks:
         raise InputError("--structure picks from the cases' masks. Add --use-masks.")

@@ -154,9 +154,9 @@ def summary_of(found: dict[str, Any], scan: Scan, mask: Volume | None) -> dict[s
     }
 
 
-def stored_thumbnail(folder: Path) -> str:
-    """The picture that a batch made of a case, or `""`."""
-    return str(_record(folder).get("summary", {}).get("thumbnail", ""))
+def stored_summary(folder: Path) -> dict[str, Any]:
+    """The part of the summary that a batch saved with a case, before any correction; or `{}`."""
+    return dict(_record(folder).get("summary", {}))
 
 
 def _record(folder: Path) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from glandfit.cohort.batch_case import KIND, MEASURES, stored_thumbnail, summary_of
+from glandfit.cohort.batch_case import KIND, MEASURES, stored_summary, summary_of
 from glandfit.cohort.discovery import INDEX, SUMMARY, UNFINISHED
 from glandfit.io.output import save_file, save_folder
 from glandfit.io.tables import encode_table, plain_heading, read_table
@@ -42,6 +42,11 @@ class CaseOutcome:
         edited: Whether a person has corrected it in `edit`.
         columns: Its row of the manifest by heading, but for `case` and `image`.
         export_error: Why it has a contour and is not in the export, or `""`.
+
+    Example:
+        >>> case = glandfit.CaseOutcome("1", "1.nii", "1", "pass", [], measures={"volume_ml": 41})
+        >>> case.row()["volume_ml"]
+        41
     """
 
     case: str
@@ -90,9 +95,10 @@ class Batch:
         notes: Sentences on the cohort as a whole, such as a column that was not used.
 
     Example:
-        >>> done = glandfit.batch("scans/", "out", method="aam", jobs=1)
-        >>> len(done.rows) == sum(done.counts.values()), done.failed
-        (True, [])
+        >>> lost = glandfit.CaseOutcome("P2", "p2.nii", "P2", "error", ["It is damaged."])
+        >>> done = glandfit.Batch(Path("out"), [lost])
+        >>> done.tally, done.failed[0].case
+        ('1 error', 'P2')
     """
 
     folder: Path
@@ -146,21 +152,25 @@ def save_summary(folder: Path, rows: Sequence[Mapping[str, Any]], pictures: Sequ
     save_folder(folder, {SUMMARY: encode_table(rows), INDEX: page.encode()}, kind=KIND)
 
 
-def record_edit(batch_folder: Path, folder_name: str, result: Result) -> None:
+def record_edit(batch_folder: Path, folder_name: str, result: Result | None) -> None:
     """Bring a batch's summary and index up to date with a correction that was saved in a case.
 
     Args:
         batch_folder: The output of `batch`. While that is unfinished, its next run does this.
         folder_name: The case's folder in it.
-        result: The corrected result.
+        result: The corrected result, or None if the batch's own is back in its place.
 
     Raises:
         InputError: A person has changed the summary, which is then left alone.
     """
     if (batch_folder / UNFINISHED).exists():
         return
-    found = summary_of(result.to_json(), result.scan, result.mask)
-    save_file(batch_folder / folder_name / _THUMBNAIL, found["thumbnail"].encode(), command=KIND)
+    folder = batch_folder / folder_name
+    if result is None:
+        found = stored_summary(folder)
+    else:
+        found = summary_of(result.to_json(), result.scan, result.mask) | {"edited": True}
+        save_file(folder / _THUMBNAIL, found["thumbnail"].encode(), command=KIND)
     table = read_table(batch_folder / SUMMARY, ["case", "verdict", "folder", "scan"])
     headings = list(table.headings.values())
     count = headings.index("scan") + 1
@@ -170,14 +180,16 @@ def record_edit(batch_folder: Path, folder_name: str, result: Result) -> None:
         cells = list(zip(headings, row.values(), strict=True))
         columns.append(dict(cells[count:]))
         own.append({k: (float(v) if v else None) if k in MEASURES else v for k, v in cells[:count]})
-        if row["folder"] == folder_name:
-            own[-1] = CaseOutcome(row["case"], row["scan"], folder_name, edited=True, **found).row()
-        picture = batch_folder / row["folder"] / _THUMBNAIL
-        is_edited = own[-1].get("edited") and picture.is_file()
-        pictures.append(
-            picture.read_text("ascii") if is_edited else stored_thumbnail(picture.parent)
-        )
+        if row["folder"] == folder_name and found:
+            own[-1] = CaseOutcome(row["case"], row["scan"], folder_name, **found).row()
+        pictures.append(_picture(batch_folder / row["folder"], bool(own[-1].get("edited"))))
     save_summary(batch_folder, _aligned(own, columns), pictures)
+
+
+def _picture(folder: Path, edited: bool) -> str:
+    if edited and (folder / _THUMBNAIL).is_file():
+        return (folder / _THUMBNAIL).read_text("ascii")
+    return str(stored_summary(folder).get("thumbnail", ""))
 
 
 def _aligned(
