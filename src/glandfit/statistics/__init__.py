@@ -1,1 +1,1 @@
-"""Procrustes alignment and principal components."""
+"""Procrustes alignment, principal components, permutation tests and variance components."""
