@@ -5,7 +5,7 @@ Shapes are compared by their Dice with the targets themselves, which favours nei
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,46 +17,53 @@ from glandfit.medial.bootstrap import Map
 from glandfit.medial.boundary import skin_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import legality_of
-from glandfit.medial.model import align, principal_geodesics, truncated_normal
+from glandfit.medial.model import ShapeModel, truncated_normal
 from glandfit.medial.pointmodel import MESH
-from glandfit.medial.spaces import SpaceName
 from glandfit.medial.subdivision import BoxMesh
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.targets import MaskTarget
 from glandfit.medial.vectors import cross, dot
-from glandfit.statistics.pca import principal_components
-from glandfit.statistics.procrustes import generalised_procrustes, procrustes
+from glandfit.statistics.pca import PrincipalComponents
+from glandfit.statistics.procrustes import procrustes
 
-FOLDS = 10
-_MODE_COUNTS = (1, 2, 3, 5, 7, 10, 15, 20, 30)
+MODE_COUNTS = (1, 2, 3, 5, 7, 10, 15, 20, 30)
 
 
 @dataclass(frozen=True)
 class Quality:
-    """Of a model that is cut to this many modes."""
+    """How good a model is when it is cut to its first modes.
+
+    Attributes:
+        modes: How many.
+        compactness: Their share of the variance, in the model's own parameters.
+        generalisation: The mean Dice of cases that the model never saw with their projections.
+        specificity: The mean Dice of random shapes with the real one that is most like each.
+        unfolded: The share of random shapes whose boundary has no crease.
+        legal: The share whose spokes don't cross either. Points have no spokes.
+        worst_generalisation: The Dice of the case that is projected worst.
+    """
 
     modes: int
     compactness: float
-    """Their share of the variance, in the model's own parameters."""
     generalisation: float
-    """The mean Dice of cases that were left out of the statistics with their projections."""
     specificity: float
-    """The mean Dice of random shapes with the real one that is most like each."""
     unfolded: float
-    """The share of random shapes whose boundary has no crease."""
     legal: float | None
-    """The share whose spokes don't cross either. Points have no spokes."""
+    worst_generalisation: float
 
 
 class MedialStatistics:
-    def __init__(self, figures: Sequence[Figure], space: SpaceName) -> None:
-        self.model = principal_geodesics(align(figures), space)
-        self.skin = skin_of(self.model.mean.lattice)
-        self.mesh, self.shares = self.skin.mesh, self.model.shares
+    """An m-rep model as it is measured here. Its shapes are figures."""
+
+    def __init__(self, model: ShapeModel) -> None:
+        self.model, self.skin = model, skin_of(model.mean.lattice)
+        self.mesh, self.shares = self.skin.mesh, model.shares
 
     def boundary(self, scores: Array) -> Array:
+        """(nodes, 3): the shape at these standard deviations along the first modes."""
         return self.skin.nodes(self.model.figure(scores))
 
     def legal(self, scores: Array) -> bool | None:
+        """Whether that shape's spokes don't cross."""
         return legality_of(self.model.figure(scores)).legal
 
     def analysed(self, figure: Figure) -> tuple[Array, Array]:
@@ -65,12 +72,12 @@ class MedialStatistics:
 
 
 class PointStatistics:
-    def __init__(self, shapes: Sequence[Array]) -> None:
-        aligned = generalised_procrustes(np.stack(shapes))
-        self.model = principal_components(aligned.reshape(len(shapes), -1))
-        self.mesh = skin_of(MESH).mesh
-        self.shares = self.model.variances / self.model.total_variance
-        self._deviations = np.sqrt(self.model.variances)
+    """A point model with the methods of `MedialStatistics`. Its shapes are (nodes, 3) arrays."""
+
+    def __init__(self, model: PrincipalComponents) -> None:
+        self.model, self.mesh = model, skin_of(MESH).mesh
+        self.shares = model.variances / model.total_variance
+        self._deviations = np.sqrt(model.variances)
 
     def boundary(self, scores: Array) -> Array:
         return self.model.samples(scores * self._deviations[: len(scores)]).reshape(-1, 3)
@@ -86,44 +93,65 @@ class PointStatistics:
 Statistics = MedialStatistics | PointStatistics
 
 
+@dataclass(frozen=True, eq=False)
+class Described:
+    """Some targets, each described as a shape of one model."""
+
+    statistics: Statistics
+    shapes: Sequence[Any]
+    targets: Sequence[MaskTarget]
+
+
 def qualities(
-    analyse: Callable[[Sequence[Any]], Statistics],
-    shapes: Sequence[Any],
-    targets: Sequence[ImageTarget],
+    whole: Described,
+    folds: Sequence[Described],
+    counts: Sequence[int],
     *,
     samples: int,
     seed: int,
     over: Map = map,
 ) -> list[Quality]:
-    """For each of several numbers of modes. `analyse` makes the statistics of some `shapes`."""
-    whole, folds = analyse(shapes), np.arange(len(shapes)) % FOLDS
-    most = min(len(whole.shares), int((folds != 0).sum()) - 1)
-    counts = [count for count in _MODE_COUNTS if count <= most]
-    splits = [
-        (
-            [shapes[index] for index in np.flatnonzero(folds != fold).tolist()],
-            list(zip(shapes[fold::FOLDS], targets[fold::FOLDS], strict=True)),
-        )
-        for fold in range(folds.max() + 1)
-    ]
-    left_out = np.concatenate(list(over(partial(_left_out, analyse, counts), splits)))
+    """Measure one kind of model.
 
-    mean = whole.boundary(np.zeros(0))
+    Args:
+        whole: The model of the whole cohort, with its own cases.
+        folds: The models of parts of it, each with the cases that it never saw.
+        counts: The numbers of modes to measure it at.
+        samples: How many random shapes to draw for each.
+        seed: Of the draws.
+        over: The map that shares out the work.
+    """
+    left_out = np.concatenate(list(over(partial(projected_dice, counts=counts), folds)))
+    statistics = whole.statistics
+    mean = statistics.boundary(np.zeros(0))
     size = np.sqrt(mean.var(0).sum())
     grid = Grid.covering(mean, size / 12, size / 2)
-    poses = (procrustes(mean, whole.analysed(shape)[1]) for shape in shapes)
+    poses = (procrustes(mean, statistics.analysed(shape)[1]) for shape in whole.shapes)
     real = np.stack(
         [
             target.image.sample(pose(grid.points())).ravel() > 127.5
-            for pose, target in zip(poses, targets, strict=True)
+            for pose, target in zip(poses, whole.targets, strict=True)
         ]
     )
     draws = [truncated_normal((samples, count), seed) for count in counts]
-    drawn = over(partial(_drawn, whole, grid, real), draws)
+    drawn = over(partial(_drawn, statistics, grid, real), draws)
     return [
-        Quality(count, float(whole.shares[:count].sum()), float(dice), *of_samples)
-        for count, dice, of_samples in zip(counts, left_out.mean(0), drawn, strict=True)
+        Quality(n, float(statistics.shares[:n].sum()), float(d.mean()), *rest, float(d.min()))
+        for n, d, rest in zip(counts, left_out.T, drawn, strict=True)
     ]
+
+
+def projected_dice(described: Described, counts: Sequence[int]) -> Array:
+    """(cases, counts): the Dice of each target with its projection onto so many modes."""
+    statistics, rows = described.statistics, []
+    for shape, target in zip(described.shapes, described.targets, strict=True):
+        (scores, own), grid = statistics.analysed(shape), target.image.grid
+        seen = target.view.contains(grid.points())
+        projections = (statistics.boundary(scores[:count]) for count in counts)
+        posed = (procrustes(each, own)(each) for each in projections)
+        filled = np.stack([_filled(each, statistics.mesh, grid) & seen.ravel() for each in posed])
+        rows.append(_overlaps(filled, ((target.image.array > 127) & seen).reshape(1, -1))[:, 0])
+    return np.reshape(rows, (-1, len(counts)))
 
 
 def is_creased(points: Array, mesh: BoxMesh) -> bool:
@@ -133,23 +161,6 @@ def is_creased(points: Array, mesh: BoxMesh) -> bool:
     around = np.zeros_like(points)
     np.add.at(around, mesh.quads, facing.sum(1, keepdims=True))
     return bool((dot(facing, around[mesh.quads]) <= 0).any())
-
-
-def _left_out(
-    analyse: Callable[[Sequence[Any]], Statistics],
-    counts: Sequence[int],
-    split: tuple[Sequence[Any], Sequence[tuple[Any, ImageTarget]]],
-) -> Array:
-    """(left-out cases, counts) Dice."""
-    statistics, rows = analyse(split[0]), []
-    for shape, target in split[1]:
-        (scores, own), grid = statistics.analysed(shape), target.image.grid
-        seen = target.view.contains(grid.points())
-        projections = (statistics.boundary(scores[:count]) for count in counts)
-        posed = (procrustes(each, own)(each) for each in projections)
-        filled = np.stack([_filled(each, statistics.mesh, grid) & seen.ravel() for each in posed])
-        rows.append(_overlaps(filled, ((target.image.array > 127) & seen).reshape(1, -1))[:, 0])
-    return np.stack(rows)
 
 
 def _drawn(
