@@ -24,6 +24,29 @@ space_option = click.option(
     help="The geometry of the statistics.",
 )
 seed_option = click.option("--seed", default=0, metavar="N", help="Of random draws.")
+patient_option = click.option(
+    "--patient",
+    metavar="COLUMN",
+    help="The column that says which scans are of one patient.  [default: patient, or subject]",
+)
+test_options = common._together(
+    click.option(
+        "--adjust",
+        multiple=True,
+        metavar="COLUMN",
+        help="Adjust for this column, or for `volume`. May be repeated.",
+    ),
+    patient_option,
+    click.option(
+        "--model", type=common.PATH, metavar="MODEL", help="Fit with this model, and build none."
+    ),
+    click.option("--permutations", default=999, show_default=True, help="Of the patients."),
+    seed_option,
+    common.structure_option,
+    common.labels_option,
+    common.jobs_option,
+    common.json_option,
+)
 
 
 @click.group()
@@ -84,11 +107,14 @@ def build(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
         built = glandfit.build_shape_model(cohort, resume_in=output, progress=progress, **options)
     built.save(output)
     summary = built.to_json()
+    review = sum(row["status"] == "review" for row in built.rows)
     ending = "converged" if built.converged else "not converged"
     resumed = f", resumed after round {built.resumed_after}" if built.resumed_after else ""
     lines = [
         f"{summary['cases']} cases, {ending} at round {summary['rounds']}{resumed}, "
         f"Dice {summary['mean_dice']:.3f} (worst {summary['worst_dice']:.3f})",
+        f"{review} of {len(built.rows)} fits need review",
+        *_variation(summary),
         f"See {output / 'report.html'}",
     ]
     _finish(summary, as_json, lines)
@@ -130,7 +156,7 @@ def sample(model: Path | None, output: Path, as_json: bool, **options: Any) -> N
     """Draw new legal shapes from a model. By default, from the shipped one."""
     drawn = glandfit.sample_shapes(model, **options)
     drawn.save(output)
-    line = f"Shapes in {output}: {len(drawn.figures)}. Illegal draws replaced: {drawn.rejected}."
+    line = f"Shapes in {output}: {len(drawn.scores)}. Illegal draws replaced: {drawn.rejected}."
     _finish(drawn.to_json(), as_json, [line])
 
 
@@ -140,14 +166,18 @@ def sample(model: Path | None, output: Path, as_json: bool, **options: Any) -> N
 @lattice_option
 @space_option
 @click.option("--samples", default=100, show_default=True, help="For each number of modes.")
+@click.option("--folds", default=5, show_default=True, help="Each builds both models anew.")
+@patient_option
 @seed_option
 @common.structure_option
+@common.labels_option
 @common.jobs_option
 @common.json_option
 def compare(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Set the m-rep against a point distribution model of the same cohort.
 
-    Measures compactness, generalisation, specificity and legality.
+    The points' correspondence is optimised by entropy. Measures compactness, generalisation,
+    specificity and legality.
     """
     check_folder(output, kind="shape compare")
     with common.progress_bar() as progress:
@@ -162,14 +192,7 @@ def compare(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
 @cohort_argument
 @common.output_option
 @click.option("--group", required=True, metavar="COLUMN", help="The manifest's column of groups.")
-@click.option(
-    "--model", type=common.PATH, metavar="MODEL", help="Fit with this model, and build none."
-)
-@click.option("--permutations", default=999, show_default=True, help="Of the groups.")
-@seed_option
-@common.structure_option
-@common.jobs_option
-@common.json_option
+@test_options
 def classify(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Test whether the groups of a cohort differ in shape, and show where."""
     check_folder(output, kind="shape classify")
@@ -183,10 +206,56 @@ def classify(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
         f"Balanced accuracy {found.balanced_accuracy:.2f} (chance {summary['chance']:.2f}), "
         f"p = {found.p_value:.3g}; {summary['boundary_share_that_differs']:.0%} of the boundary "
         "differs",
-        *found.notes,
+    ]
+    _finish(summary, as_json, [*lines, *_about_test(summary, output)])
+
+
+@shape.command()
+@cohort_argument
+@common.output_option
+@click.option(
+    "--on", required=True, metavar="COLUMN", help="The manifest's column of numbers, or `volume`."
+)
+@test_options
+def regress(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
+    """Test whether shape follows a continuous covariate, such as age, and show where."""
+    check_folder(output, kind="shape regress")
+    with common.progress_bar() as progress:
+        from glandfit.cohort.shapes.regress import regress_shapes
+
+        found = regress_shapes(cohort, progress=progress, **options)
+    found.save(output)
+    summary = found.to_json()
+    line = (
+        f"{found.column} explains {found.explained:.1%} of the variance of shape in "
+        f"{summary['cases']} cases, p = {found.p_value:.3g}; "
+        f"{summary['boundary_share_that_differs']:.0%} of the boundary changes with it"
+    )
+    _finish(summary, as_json, [line, *_about_test(summary, output)])
+
+
+def _about_test(summary: Mapping[str, Any], output: Path) -> list[str]:
+    adjusted = [
+        each["name"] + (f" ({len(each['categories'])} categories)" if each["categories"] else "")
+        for each in summary["adjusted_for"]
+    ]
+    return [
+        *[f"Adjusted for {', '.join(adjusted)}"] * bool(adjusted),
+        *(f"REVIEW: {reason}" for reason in summary["reasons"]),
+        *summary["notes"],
+        *_variation(summary),
         f"See {output / 'report.html'}",
     ]
-    _finish(summary, as_json, lines)
+
+
+def _variation(summary: Mapping[str, Any]) -> list[str]:
+    if not (variation := summary.get("variation")):
+        return []
+    boundary = variation["boundary"]
+    return [
+        f"The boundary varies by {boundary['within_sd_mm']:.2f} mm (SD) within a patient, and by "
+        f"{boundary['between_sd_mm']:.2f} mm between patients"
+    ]
 
 
 def _finish(summary: Mapping[str, Any], as_json: bool, lines: list[str]) -> None:

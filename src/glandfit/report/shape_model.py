@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure as Plot
-from matplotlib.ticker import MaxNLocator
 
 from glandfit.geometry import Surface
 from glandfit.medial import Figure, ShapeModel, surface_of
 from glandfit.medial.bootstrap import converged
 from glandfit.medial.boundary import skin_of
-from glandfit.report.page import data_uri, render
+from glandfit.medial.variation import PatientVariation
+from glandfit.report.chart import Series, chart
+from glandfit.report.page import render
 from glandfit.report.scene import Item, Lines, Mesh, Points, scene
+from glandfit.report.shape_picture import links_of
 
 
 def model_report(
@@ -26,8 +26,18 @@ def model_report(
     *,
     cases: Sequence[Mapping[str, Any]] = (),
     failures: Mapping[str, str] | None = None,
+    variation: PatientVariation | None = None,
 ) -> str:
-    """`cases` are the rows of a build's table of scores."""
+    """The page of `shape show` and `shape build`.
+
+    Args:
+        model: What to show.
+        modes: How many of its modes.
+        deviations: How far each one's slider goes, in standard deviations.
+        cases: The rows of a build's table of scores.
+        failures: The cases that it left out, and why.
+        variation: That within and between its patients.
+    """
     held = model.shares.cumsum()
     return render(
         "shape_model.html",
@@ -38,32 +48,27 @@ def model_report(
         converged=converged(model),
         mean=scene(figure_items(model.mean)),
         modes=[_mode(model, mode, deviations) for mode in range(len(model.modes[:modes]))],
-        curves=picture(_curves(model)),
+        curves=_curves(model),
         cases=sorted(cases, key=lambda row: row["dice"]),
         failures=failures or {},
+        variation=variation and variation.to_json(),
     )
 
 
 def figure_items(figure: Figure, step: int | None = None) -> list[Item]:
-    lattice = figure.lattice
-    straight = np.abs(np.diff(lattice.places[lattice.links], axis=1)).sum((1, 2)) == 1
+    """A figure's boundary, lattice and spokes, for a 3D view."""
     return [
         Mesh("Boundary", light_surface(figure), opacity=0.45, step=step),
-        Lines("Lattice", figure.centres[lattice.links[straight]], width_px=3, step=step),
+        Lines("Lattice", links_of(figure), width_px=3, step=step),
         Points("Lattice", figure.centres, step=step),
         Lines("Spokes", figure.segments, "#b3452e", step=step),
     ]
 
 
 def light_surface(figure: Figure) -> Surface:
+    """A figure's boundary with a quarter of the vertices of `surface_of`."""
     skin = skin_of(figure.lattice)
     return Surface(skin.nodes(figure), skin.mesh.triangles)
-
-
-def picture(plot: Plot) -> str:
-    content = io.BytesIO()
-    plot.savefig(content, format="png", dpi=110)
-    return data_uri(content.getvalue(), "image/png")
 
 
 def _mode(model: ShapeModel, mode: int, deviations: float) -> Markup:
@@ -77,17 +82,15 @@ def _mode(model: ShapeModel, mode: int, deviations: float) -> Markup:
     )
 
 
-def _curves(model: ShapeModel) -> Plot:
-    plot = Plot((12, 3.4), layout="constrained")
-    *rounds, variance = plot.subplots(1, 3)
-    for axes, key, label in zip(rounds, ("match", "dice"), ("Image match", "Dice"), strict=True):
-        for name, prefix, style in (("mean", "", "o-"), ("worst case", "worst_", "o:")):
-            curve = model.history.get(prefix + key, [])
-            axes.plot(range(1, len(curve) + 1), curve, style, ms=4, label=name)
-        axes.set(xlabel="Round", ylabel=label)
-        axes.legend()
-    variance.plot(range(1, len(model.shares) + 1), 100 * model.shares.cumsum(), "o-", ms=3)
-    variance.set(xlabel="Modes", ylabel="Variance held (%)", ylim=(0, 102))
-    for axes in plot.axes:
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return plot
+def _curves(model: ShapeModel) -> dict[str, str]:
+    charts = {}
+    for key, label in (("match", "Image match"), ("dice", "Dice")):
+        if mean := model.history.get(key):
+            rounds = np.arange(1, len(mean) + 1)
+            worst = Series("worst case", rounds, model.history[f"worst_{key}"])
+            charts[f"{label} by round"] = chart(
+                [Series("mean", rounds, mean), worst], "Round", label
+            )
+    held = 100 * np.append(0, model.shares.cumsum())
+    variance = chart([Series("", np.arange(len(held)), held)], "Modes", "Variance held (%)")
+    return charts | {"Variance by number of modes": variance}

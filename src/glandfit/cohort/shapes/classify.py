@@ -2,123 +2,131 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from glandfit.cohort.discovery import Case
-from glandfit.cohort.shapes.build import bootstrapped, final_fits
-from glandfit.cohort.shapes.subjects import fit_rows, read_subjects, shape_cases, shown_map
-from glandfit.cohort.workers import workers
-from glandfit.errors import InputError
-from glandfit.geometry import Array
+from glandfit.cohort.shapes.study import Study, StudyResult, encode_shape, study_of
 from glandfit.io.files import PathLike
-from glandfit.io.meshes import encode_surface
+from glandfit.io.label_names import Labels
 from glandfit.io.output import encode_json, save_folder
-from glandfit.io.tables import column_key, encode_table
-from glandfit.medial import Lattice, ShapeModel, surface_of
-from glandfit.medial.bootstrap import generic_model
-from glandfit.medial.groups import SIGNIFICANCE, GroupAnalysis, analyse_groups
+from glandfit.io.tables import encode_table
+from glandfit.medial import ShapeModel
+from glandfit.medial.groups import GroupAnalysis, analyse_groups
 from glandfit.parallel import Progress, silent
-from glandfit.pipeline.shape.files import load_shape_model
-from glandfit.version import __version__
+from glandfit.report.notebook import notebook_html
 
 FORMAT_VERSION = 1
 KIND = "shape classify"
-LEAST_IN_GROUP = 3
-MAX_GROUPS = 8
-MAX_PERMUTATIONS = 20_000
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", "-", "?")
-"""As R, pandas, spreadsheets and people write a missing value."""
 
 
-@dataclass(frozen=True, eq=False)
-class ShapeClassification:
-    column: str
-    names: Sequence[str]
-    """Of the groups, in the order of their numbers in `analysis`."""
-    cases: Sequence[Mapping[str, Any]] = field(repr=False)
-    """Each one's name and the quality of its fit."""
-    analysis: GroupAnalysis = field(repr=False)
-    unlabelled: Sequence[str]
-    """Cases with a blank in the column, which were left out."""
-    failures: Mapping[str, str]
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapeClassification(StudyResult):
+    """Whether groups can be told apart by shape, and where they differ.
+
+    Attributes:
+        study: The cases, their aligned fits and the design of the test.
+        analysis: The classifier's and the local tests' figures.
+
+    Example:
+        >>> model = glandfit.load_shape_model()
+        >>> found = glandfit.classify_shapes("cohort.csv", "site", model=model)
+        >>> found.names, 0 < found.p_value <= 1
+        (['A', 'B'], True)
+    """
+
+    study: Study
+    analysis: GroupAnalysis
+
+    def __repr__(self) -> str:
+        return (
+            f"<ShapeClassification of {len(self.names)} groups: balanced accuracy "
+            f"{self.balanced_accuracy:.2f}, p = {self.p_value:.3g}>"
+        )
+
+    def _repr_html_(self) -> str:
+        from glandfit.report.shape_cohort import shuffles_chart
+
+        facts = {"Balanced accuracy": self.balanced_accuracy, "p": self.p_value}
+        return notebook_html(
+            f"Shape by {self.column}: {self.verdict}",
+            facts | self.study.facts(self.analysis.effect),
+            reasons=[*self.reasons, *self.notes],
+            rows=self.table(),
+            picture=shuffles_chart(self.analysis),
+        )
+
+    @property
+    def names(self) -> list[str]:
+        """The groups, in the order of their numbers in `analysis`."""
+        return self.study.question.tested.categories(self.study.cases, always=True)
+
+    @property
+    def unlabelled(self) -> list[str]:
+        """The cases that were left out for having no group."""
+        return list(self.study.missing.get(self.column, ()))
 
     @property
     def balanced_accuracy(self) -> float:
+        """The mean, over the groups, of the share that a classifier recognised unseen."""
         return self.analysis.separation.balanced_accuracy
 
     @property
     def p_value(self) -> float:
+        """How often shuffled groups are told apart at least as well."""
         return self.analysis.separation.p_value
 
-    @property
-    def notes(self) -> list[str]:
-        notes, sizes = [], np.bincount(self.analysis.groups).tolist()
-        if sizes == [LEAST_IN_GROUP] * 2:
-            notes.append("Two groups of three are too small to reach p < 0.05.")
-        if doubted := [row["case"] for row in self.cases if row["status"] == "review"]:
-            notes.append(f"Check these fits, which took part: {', '.join(doubted)}.")
-        return notes
+    def table(self) -> list[dict[str, Any]]:
+        """Each group's name, mean volume, and how many of its cases and patients were tested."""
+        design, volumes, rows = self.study.design, self.study.shapes.volumes_ml.sum(1), []
+        for number, name in enumerate(self.names):
+            members = (self.analysis.groups == number) & (design.row_of >= 0)
+            rows.append(
+                {
+                    "name": name,
+                    "cases": int(members.sum()),
+                    "patients": len(np.unique(design.patients[members])),
+                    "mean_volume_ml": round(float(volumes[members].mean()), 2),
+                }
+            )
+        return rows
 
     def to_json(self) -> dict[str, Any]:
-        found = self.analysis
-        groups = zip(self.names, np.bincount(found.groups), found.volumes_ml, strict=True)
+        """The content of `result.json`."""
         return {
             "format_version": FORMAT_VERSION,
-            "version": __version__,
-            "column": self.column,
-            "groups": [
-                {"name": name, "cases": int(count), "mean_volume_ml": round(float(volume), 2)}
-                for name, count, volume in groups
-            ],
+            "groups": self.table(),
             "balanced_accuracy": round(self.balanced_accuracy, 4),
             "chance": round(1 / len(self.names), 4),
             "p_value": self.p_value,
-            "folds": found.separation.folds,
-            "permutations": len(found.separation.shuffled),
-            "atoms_that_differ": int((found.atom_p_values < SIGNIFICANCE).sum()),
-            "boundary_share_that_differs": round(float(found.differing.mean()), 4),
-            "volume_p_value": found.volume_p_value,
-            "notes": self.notes,
-            "unlabelled": list(self.unlabelled),
-            "failures": dict(self.failures),
+            "folds": self.analysis.separation.folds,
+            "linear_p_value": self.analysis.effect.p_value,
+            "unlabelled": self.unlabelled,
+            **self.study.to_json(self.analysis.effect),
         }
 
     def save(self, folder: PathLike) -> Path:
+        """Write the tables, meshes, report and `result.json`, and return the folder."""
         from glandfit.report.shape_cohort import groups_report
 
-        found = self.analysis
-        judged = zip(self.cases, found.groups, found.separation.predicted, strict=True)
-        row, column = found.mean.lattice.places.T
+        found, study, names, summary = self.analysis, self.study, self.names, self.to_json()
+        guesses = [*(names[each] for each in found.separation.predicted), ""]
+        judged = zip(study.rows, found.groups, study.design.row_of, strict=True)
         offsets = {f"offset_{n}_mm": each for n, each in enumerate(found.offsets_mm, 1)}
         files = {
             "predictions.csv": encode_table(
-                {"case": case["case"], "group": self.names[true], "predicted": self.names[guess]}
-                | dict(case)
-                for case, true, guess in judged
+                {"case": case["case"], "group": names[group], "predicted": guesses[row], **case}
+                for case, group, row in judged
             ),
-            "atoms.csv": _table(
-                row=row,
-                column=column,
-                **dict(zip("xyz", found.mean.centres.T, strict=True)),
-                explained=found.atom_shares,
-                p_value=found.atom_p_values,
-            ),
-            "boundary.csv": _table(
-                **dict(zip("xyz", found.boundary.T, strict=True)),
-                **offsets,
-                p_value=found.boundary_p_values,
-            ),
-            "report.html": groups_report(found, self.to_json()).encode(),
-            "result.json": encode_json(self.to_json()),
+            **study.maps(found.effect, offsets),
+            "report.html": groups_report(study.shapes, found, summary).encode(),
+            "result.json": encode_json(summary),
         }
-        for number, mean in enumerate(found.group_means, 1):
-            files[f"mean_{number}.stl"] = encode_surface(surface_of(mean))
+        for number, means in enumerate(found.group_means, 1):
+            files[f"mean_{number}.stl"] = encode_shape(means)
         return save_folder(folder, files, kind=KIND)
 
 
@@ -126,70 +134,56 @@ def classify_shapes(
     cohort: PathLike,
     group: str,
     *,
+    adjust: str | Sequence[str] = (),
+    patient: str | None = None,
     model: PathLike | ShapeModel | None = None,
     permutations: int = 999,
     seed: int = 0,
     structure: str | None = None,
+    labels: Labels | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> ShapeClassification:
-    """Tell the groups in a manifest's column `group` apart by shape, without pose or size.
+    """Tell the groups of a cohort apart by shape, without position, rotation or size.
 
-    The cases are fitted with `model`, or else with one that is bootstrapped from them without
-    sight of their groups.
+    Args:
+        cohort: A manifest with a column `mask`.
+        group: Its column of 2 to 8 groups, each of three patients or more.
+        adjust: Columns of numbers or categories to adjust for, or `"volume"`.
+        patient: The column that says which scans are of one patient, as for `regress_shapes`.
+        model: The model to fit with. By default one is built, without sight of the groups.
+        permutations: How many shuffles each test makes.
+        seed: Of the folds and the shuffles.
+        structure: The name or label, where mask files hold several.
+        labels: Names for the labels of bare label maps.
+        jobs: Cores to use; by default all.
+        progress: Is told each stage's name, and how much of it is done.
+
+    Returns:
+        The classifier's accuracy and p-value, and the places where the groups differ.
+
+    Raises:
+        InputError: A column is missing, constant or confounded with the groups, or the cohort is
+            too small for the test. A single bad mask is no error: see `failures`.
+
+    Example:
+        >>> model = glandfit.load_shape_model()
+        >>> glandfit.classify_shapes("cohort.csv", "site", adjust="age", model=model).verdict
+        'pass'
     """
-    if not 19 <= permutations <= MAX_PERMUTATIONS or seed < 0:
-        raise InputError(f"Ask for 19 to {MAX_PERMUTATIONS} permutations, and a seed of 0 or more.")
-    cases = shape_cases(cohort)
-    labels = _labels(cases, group, cohort)
-    _check_groups(list(labels.values()), group, cohort)
-    chosen = None if model is None else load_shape_model(model)
-    with workers(jobs) as pool:
-        labelled = [case for case in cases if case.name in labels]
-        subjects, unread = read_subjects(labelled, structure, pool, progress)
-        if chosen is None:
-            start = generic_model((each.target for each in subjects.values()), Lattice())
-            chosen = bootstrapped(subjects, start, pool, progress)
-        fits, unfitted = final_fits(subjects, chosen, pool, progress)
-        rows = fit_rows(subjects, fits, shown_map(pool, progress, "Scoring"))
-    failures, kept = unread | unfitted, [labels[name] for name in fits]
-    _check_groups(kept, group, f"{cohort}, without {len(failures)} cases that could not be fitted")
-    names, groups = np.unique(kept, return_inverse=True)
-    analysis = analyse_groups(list(fits.values()), groups, permutations=permutations, seed=seed)
-    unlabelled = [case.name for case in cases if case.name not in labels]
-    return ShapeClassification(group, names.tolist(), rows, analysis, unlabelled, failures)
-
-
-def _labels(cases: Sequence[Case], group: str, cohort: PathLike) -> dict[str, str]:
-    if (key := column_key(group)) not in cases[0].columns:
-        known = ", ".join(cases[0].columns)
-        advice = f"It has {known}." if known else "List the masks and their groups in a CSV."
-        raise InputError(f"{cohort} has no column {group!r}. {advice}")
-    labelled = [case for case in cases if case.columns[key].casefold() not in _BLANKS]
-    patients = Counter(case.columns.get("patient") for case in labelled)
-    if twice := [patient for patient, count in patients.items() if patient and count > 1]:
-        raise InputError(
-            f"In {cohort}, the patient {twice[0]!r} has several cases. The test takes cases to be "
-            "independent, so keep one of each patient."
-        )
-    return {case.name: case.columns[key] for case in labelled}
-
-
-def _check_groups(labels: Sequence[str], group: str, cohort: PathLike) -> None:
-    counts = Counter(labels)
-    if not 2 <= len(counts) <= MAX_GROUPS:
-        raise InputError(
-            f"In {cohort}, the column {group!r} has {len(counts)} different values. Choose one "
-            f"that divides the cases into 2 to {MAX_GROUPS} groups."
-        )
-    name, count = counts.most_common()[-1]
-    if count < LEAST_IN_GROUP:
-        raise InputError(
-            f"In {cohort}, the group {name!r} has {count} of the {LEAST_IN_GROUP} cases that each "
-            "needs. Merge it with another, or leave its cells blank."
-        )
-
-
-def _table(**columns: Array) -> bytes:
-    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
-    return encode_table(dict(zip(columns, row, strict=True)) for row in rows)
+    study = study_of(
+        cohort,
+        group,
+        grouped=True,
+        adjust=adjust,
+        patient=patient,
+        model=model,
+        permutations=permutations,
+        seed=seed,
+        structure=structure,
+        labels=labels,
+        jobs=jobs,
+        progress=progress,
+    )
+    analysis = analyse_groups(study.shapes, study.design, permutations=permutations, seed=seed)
+    return ShapeClassification(study, analysis)

@@ -10,14 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from glandfit.cohort.discovery import Case, check_distinct, read_cohort
+from glandfit.cohort.shapes.covariates import patient_column, patients_of
 from glandfit.cohort.workers import Workers
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
 from glandfit.io.files import PathLike
+from glandfit.io.label_names import Labels
 from glandfit.medial import Fit
+from glandfit.medial.aligned import AlignedShapes
 from glandfit.medial.bootstrap import Map
 from glandfit.medial.model import MIN_CASES
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.targets import MaskTarget
+from glandfit.medial.variation import PatientVariation
 from glandfit.parallel import Progress
 from glandfit.pipeline.shape.files import dice_of
 from glandfit.pipeline.shape.fit import mask_doubts, solid_mask
@@ -27,16 +31,25 @@ MAX_CASES = 5000
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    target: ImageTarget
+    """One structure of one case.
+
+    Attributes:
+        target: What a figure is fitted to.
+        part: The cleaned mask's bounding box.
+        notes: What was cleaned.
+    """
+
+    target: MaskTarget
     part: Volume
-    """The cleaned mask's bounding box."""
     notes: tuple[str, ...]
 
     def dice(self, fit: Fit) -> float:
+        """Of a fit with the mask, on the mask's own grid."""
         return dice_of(fit, self.part.resampled(self.target.view, nearest=True))
 
 
 def shape_cases(cohort: PathLike) -> list[Case]:
+    """A cohort's cases, unless they are too few or too many, or one is listed twice."""
     cases = read_cohort(cohort, "masks")
     check_distinct(cases, cohort)
     mask, count = Counter(case.mask for case in cases).most_common(1)[0]
@@ -51,12 +64,16 @@ def shape_cases(cohort: PathLike) -> list[Case]:
 
 
 def read_subjects(
-    cases: Sequence[Case], structure: str | None, pool: Workers, progress: Progress
+    cases: Sequence[Case],
+    structure: str | None,
+    pool: Workers,
+    progress: Progress,
+    labels: Labels | None = None,
 ) -> tuple[dict[str, Subject], dict[str, str]]:
     """The subjects by name in the cohort's order, and why each of the other cases is none."""
     paths = [case.mask.absolute() for case in cases if case.mask]
     outcomes: dict[int, Subject | Exception] = {}
-    for index, outcome in pool.each(partial(_subject, structure=structure), paths):
+    for index, outcome in pool.each(partial(_subject, structure=structure, labels=labels), paths):
         outcomes[index] = outcome
         progress("Reading", len(outcomes), len(cases))
     named = {case.name: outcomes[index] for index, case in enumerate(cases)}
@@ -83,6 +100,7 @@ def shown_map(pool: Workers, progress: Progress, stage: Callable[[], str] | str)
 def dice_by_name(
     subjects: Mapping[str, Subject], fits: Mapping[str, Fit], over: Map
 ) -> dict[str, float]:
+    """Each fit's Dice with its mask."""
     pairs = [
         (subjects[name], replace(fit, model=fit.model.truncated(0))) for name, fit in fits.items()
     ]
@@ -112,10 +130,27 @@ def fit_rows(
     return rows
 
 
+def patient_variation(
+    cases: Sequence[Case], fits: Mapping[str, Mapping[str, Fit]], patient: str | None = None
+) -> PatientVariation | None:
+    """The variation within and between patients, or None unless some have several scans.
+
+    Args:
+        cases: The cohort.
+        fits: By case, and then by structure. A case without fits is passed over.
+        patient: The column of patients, if it is not called patient or subject.
+    """
+    fitted = [case for case in cases if case.name in fits]
+    patients = patients_of(fitted, patient_column(cases[0].columns, patient))
+    if patients.max() + 1 == len(fitted):
+        return None
+    return PatientVariation.of(AlignedShapes.of([fits[case.name] for case in fitted]), patients)
+
+
 def _dice(pair: tuple[Subject, Fit]) -> float:
     return pair[0].dice(pair[1])
 
 
-def _subject(path: Path, structure: str | None) -> Subject:
+def _subject(path: Path, structure: str | None, labels: Labels | None) -> Subject:
     mask, notes = solid_mask(path, structure)
-    return Subject(ImageTarget.of(mask), mask.cropped(), tuple(notes))
+    return Subject(MaskTarget.of(mask), mask.cropped(), tuple(notes))

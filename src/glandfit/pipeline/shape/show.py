@@ -1,33 +1,39 @@
-"""`shape show` and `shape sample`: what a shape model holds, and new shapes from it."""
+"""`shape show`: what a shape model holds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.geometry import Array, Grid, Surface
+from glandfit.geometry import Array
 from glandfit.io.files import PathLike
-from glandfit.io.images import encode_image
 from glandfit.io.meshes import encode_surface
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
 from glandfit.medial import Figure, ShapeModel, legality_of, surface_of
 from glandfit.medial.model import LIMIT
+from glandfit.pipeline.shape.exchange import vtk_files
 from glandfit.pipeline.shape.files import encode_figure, load_shape_model
+from glandfit.report.notebook import notebook_html
 from glandfit.version import __version__
 
 FORMAT_VERSION = 1
-MAX_SAMPLES = 2000
-_DRAWS = 4
-"""Illegal shapes are drawn again, up to this many draws for each shape that is wanted."""
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("ShapeSamples", "sample_shapes"):
+        raise AttributeError(name)
+    from glandfit.pipeline.shape import sample
+
+    return getattr(sample, name)
 
 
 def summary_of(model: ShapeModel) -> dict[str, Any]:
+    """The keys of `result.json` that describe a model."""
     return {
         "format_version": FORMAT_VERSION,
         "version": __version__,
@@ -41,22 +47,57 @@ def summary_of(model: ShapeModel) -> dict[str, Any]:
 
 
 def score_columns(scores: Array) -> dict[str, float]:
+    """(modes,) coefficients in standard deviations, as columns of `scores.csv`."""
     return {f"mode_{number}_sd": float(score) for number, score in enumerate(scores, 1)}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShapeView:
-    model: ShapeModel = field(repr=False)
+    """A shape model's mean and first modes.
+
+    Attributes:
+        model: The model.
+        modes: How many of its modes are shown.
+        deviations: At how many standard deviations on either side of the mean.
+
+    Example:
+        >>> glandfit.show_shape_model().along(1, -2.0).lattice
+        Lattice(rows=4, columns=4)
+    """
+
+    model: ShapeModel
     modes: int
     deviations: float
 
+    def __repr__(self) -> str:
+        return (
+            f"<ShapeView of a model of {self.model.cases} cases and {len(self.model.modes)} modes>"
+        )
+
+    def _repr_html_(self) -> str:
+        from glandfit.report.shape_picture import figures_picture
+
+        about = self.to_json()
+        facts = {"Cases": about["cases"], "Lattice": about["lattice"]}
+        return notebook_html(
+            "Shape model",
+            facts | {"Mean shape (ml)": about["mean_volume_ml"]},
+            rows=self.table()[: self.modes],
+            picture=figures_picture([self.model.mean]),
+        )
+
     def along(self, mode: int, deviations: float) -> Figure:
-        """The figure this far along one mode, counted from 1."""
+        """The figure so many standard deviations along one mode, counted from 1.
+
+        Raises:
+            InputError: The model has no such mode.
+        """
         if not 1 <= mode <= len(self.model.modes):
             raise InputError(f"The model has the modes 1 to {len(self.model.modes)}, not {mode}.")
         return self.model.figure(deviations * np.eye(mode)[-1])
 
     def table(self) -> list[dict[str, Any]]:
+        """The rows of `modes.csv`: each mode's standard deviation and share of the variance."""
         shares = self.model.shares
         columns = zip(self.model.deviations.tolist(), shares, shares.cumsum(), strict=True)
         return [
@@ -65,9 +106,11 @@ class ShapeView:
         ]
 
     def to_json(self) -> dict[str, Any]:
+        """The content of `result.json`."""
         return summary_of(self.model)
 
     def save(self, folder: PathLike) -> Path:
+        """Write the report, and each figure as STL, VTK and `medial.json`. Returns the folder."""
         from glandfit.report.shape_model import model_report
 
         figures = {"mean": self.model.mean} | {
@@ -83,76 +126,31 @@ class ShapeView:
         for name, figure in figures.items():
             files[f"{name}.stl"] = encode_surface(surface_of(figure))
             files[f"{name}.json"] = encode_figure(figure, legal=legality_of(figure).legal)
+            files |= vtk_files(figure, f"{name}_")
         return save_folder(folder, files, kind="shape show")
 
 
 def show_shape_model(
     model: PathLike | ShapeModel | None = None, *, modes: int = 5, deviations: float = 2.0
 ) -> ShapeView:
-    """A model's mean, lattice and convergence, and its first modes at ± `deviations`."""
+    """Look into a shape model: its mean, lattice, convergence and first modes.
+
+    Args:
+        model: One from `build_shape_model`. By default, the shipped prostate model.
+        modes: How many modes to show.
+        deviations: At how many standard deviations on either side of the mean.
+
+    Returns:
+        The view, which `save` writes as a report and meshes.
+
+    Raises:
+        InputError: The file is no shape model, or a number is out of range.
+
+    Example:
+        >>> glandfit.show_shape_model(modes=3).modes
+        3
+    """
     if not 0 < deviations <= 2 * LIMIT or modes < 0:
         raise InputError(f"Show 0 or more modes, at over 0 and at most {2 * LIMIT:g} deviations.")
     chosen = load_shape_model(model)
     return ShapeView(chosen, min(modes, len(chosen.modes)), deviations)
-
-
-@dataclass(frozen=True, eq=False)
-class ShapeSamples:
-    figures: Sequence[Figure] = field(repr=False)
-    """All legal, with the mean's position and tilt and about its size."""
-    scores: Array = field(repr=False)
-    """(samples, modes), in standard deviations."""
-    rejected: int
-    """How many draws were illegal, and were replaced."""
-    seed: int
-
-    @property
-    def surfaces(self) -> list[Surface]:
-        return [surface_of(figure) for figure in self.figures]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "version": __version__,
-            "samples": len(self.figures),
-            "modes": self.scores.shape[1],
-            "rejected_as_illegal": self.rejected,
-            "seed": self.seed,
-        }
-
-    def save(self, folder: PathLike) -> Path:
-        files, rows = {"result.json": encode_json(self.to_json())}, []
-        for number, (figure, scores) in enumerate(zip(self.figures, self.scores, strict=True), 1):
-            name, surface = f"sample_{number:04}", surface_of(figure)
-            grid = Grid.covering(surface.vertices, figure.size / 24, figure.size / 6)
-            files[f"{name}/mask.nii.gz"] = encode_image(surface.rasterised(grid))
-            files[f"{name}/surface.stl"] = encode_surface(surface)
-            about = {"legal": True, "scores_sd": scores.round(4).tolist()}
-            files[f"{name}/medial.json"] = encode_figure(figure, **about)
-            case = {"case": name, "mask": f"{name}/mask.nii.gz", "volume_ml": surface.volume_ml}
-            rows.append(case | score_columns(scores))
-        return save_folder(folder, files | {"scores.csv": encode_table(rows)}, kind="shape sample")
-
-
-def sample_shapes(
-    model: PathLike | ShapeModel | None = None,
-    *,
-    count: int = 10,
-    modes: int | None = None,
-    seed: int = 0,
-) -> ShapeSamples:
-    """Random legal shapes, each coefficient normal and within three standard deviations."""
-    if not 0 < count <= MAX_SAMPLES or seed < 0 or (modes is not None and modes < 1):
-        raise InputError(
-            f"Ask for 1 to {MAX_SAMPLES} samples, of at least one mode, with a seed of 0 or more."
-        )
-    chosen, kept = load_shape_model(model), []
-    for drawn, scores in enumerate(chosen.random_scores(_DRAWS * count + 20, seed, modes), 1):
-        if legality_of(figure := chosen.figure(scores)).legal:
-            kept.append((figure, scores))
-        if len(kept) == count:
-            figures, all_scores = zip(*kept, strict=True)
-            return ShapeSamples(figures, np.stack(all_scores), drawn - count, seed)
-    raise InputError(
-        "Most of this model's shapes are illegal. Use fewer --modes, or build it from one organ."
-    )
