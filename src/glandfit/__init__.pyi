@@ -11,6 +11,8 @@ from .cohort.shapes.classify import ShapeClassification as ShapeClassification
 from .cohort.shapes.classify import classify_shapes as classify_shapes
 from .cohort.shapes.compare import ShapeComparison as ShapeComparison
 from .cohort.shapes.compare import compare_shape_models as compare_shape_models
+from .cohort.shapes.regress import ShapeRegression as ShapeRegression
+from .cohort.shapes.regress import regress_shapes as regress_shapes
 from .cohort.train import train as train
 from .commissioning.record import Commissioning as Commissioning
 from .commissioning.run import commission as commission
@@ -44,8 +46,8 @@ from .pipeline.shape.files import load_shape_model as load_shape_model
 from .pipeline.shape.files import read_figure as read_figure
 from .pipeline.shape.fit import ShapeFit as ShapeFit
 from .pipeline.shape.fit import fit_shape as fit_shape
-from .pipeline.shape.show import ShapeSamples as ShapeSamples
+from .pipeline.shape.sample import ShapeSamples as ShapeSamples
+from .pipeline.shape.sample import sample_shapes as sample_shapes
 from .pipeline.shape.show import ShapeView as ShapeView
-from .pipeline.shape.show import sample_shapes as sample_shapes
 from .pipeline.shape.show import show_shape_model as show_shape_model
 from .version import __version__ as __version__
