@@ -8,6 +8,8 @@ def test_it(visit):
 
 import shutil
 
+import cv2
+import numpy as np
 import pytest
 
 OFFLINE_FLAGS = [
@@ -19,6 +21,19 @@ OFFLINE_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+
+def seen(locator):
+    """What is on the screen, as BGR."""
+    return cv2.imdecode(np.frombuffer(locator.screenshot(), np.uint8), cv2.IMREAD_COLOR).astype(int)
+
+
+def printed(page):
+    """The text of each sheet of A4."""
+    pdfium = pytest.importorskip("pypdfium2")
+    return [
+        each.get_textpage().get_text_bounded() for each in pdfium.PdfDocument(page.pdf(format="A4"))
+    ]
 
 
 @pytest.fixture(scope="module")

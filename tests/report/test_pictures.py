@@ -9,8 +9,8 @@ from phantoms import axial_grid, ellipsoid
 from skimage.measure import find_contours
 
 from glandfit.geometry import Surface
+from glandfit.report.packing import MAX_VERTICES, thinned
 from glandfit.report.pictures import Window, outlines, thumbnail
-from glandfit.report.scene import MAX_VERTICES, thinned
 
 
 def decoded(address):
@@ -64,6 +64,7 @@ def test_a_thumbnail_of_an_empty_mask_is_the_middle_slice():
 
 def test_thinning_keeps_the_shape():
     surface = Surface.from_level(ellipsoid(axial_grid((90, 80, 110), 0.5)))
-    light = thinned(surface)
+    light, values = thinned(surface, 2 * surface.vertices)
+    assert values == pytest.approx(2 * light.vertices)
     assert MAX_VERTICES / 2 < len(light.vertices) <= MAX_VERTICES < len(surface.vertices)
     assert light.volume_ml == pytest.approx(surface.volume_ml, rel=0.01)

@@ -13,7 +13,7 @@ import numpy as np
 from glandfit import anatomy
 from glandfit.editor.backdrops import backdrops_of, choices
 from glandfit.editor.case import Case, Content
-from glandfit.editor.folder import Folder
+from glandfit.editor.folder import Folder, summary_in
 from glandfit.editor.journal import Step
 from glandfit.editor.saved import Saved
 from glandfit.editor.shaped import Shape, Shaper
@@ -147,7 +147,7 @@ class ContourCase(Case):
     def details(self, steps: Sequence[Step]) -> Content:
         parts = self._parts(steps)
         gland, saved = parts[GLAND].shape, self.saved
-        reasons = [] if steps else list(saved.summary["reasons"])
+        reasons = list(summary_in(self.folder.path).get("reasons", ()))
         if gland.box is None:
             return {"items": [], "reasons": reasons}
         zones, others = self._zones_of(parts), self._others(parts)
@@ -158,9 +158,7 @@ class ContourCase(Case):
         except InputError as error:
             targets, reasons = [], [*reasons, str(error)]
         follow += [each.structure for each in targets]
-        reasons += [
-            each.warning for each in targets if each.warning and each.warning not in reasons
-        ]
+        reasons += [t.warning for t in targets if t.warning and t.warning not in reasons]
         every = [*(part.structure for part in parts.values()), *follow, *self._fixed]
         colour = {
             s.name: hex_colour(c)

@@ -22,7 +22,7 @@ class Panel {
     const rows = [...state.structures.map((row) => ({ ...named(later, row), ...row })), ...later.filter((row) => !named(state.structures, row))];
     const { reasons = [], tables = [], facts = [] } = { ...details, ...state };
     byId("structures").replaceChildren(...rows.map((row, n) => this.structure(row, n)));
-    byId("reasons").replaceChildren(...reasons.map((reason) => element("p", {}, reason)));
+    byId("reasons").replaceChildren(element("h2", {}, "To check"), ...reasons.map((reason) => element("p", {}, reason)));
     byId("reasons").hidden = !reasons.length;
     byId("tables").replaceChildren(...tables.map((table) => this.table(table)));
     byId("facts").replaceChildren(...facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value))));
