@@ -10,6 +10,7 @@ from numbers import Real
 
 _MOST_ROWS = 20
 _MOST_COLUMNS = 12
+_TABLE = '<table cellpadding="4">'
 _LEFT = ' style="text-align:left"'
 
 
@@ -40,7 +41,7 @@ def notebook_html(
     parts = [f"<p><strong>{escape(title)}</strong></p>"]
     if known := {name: value for name, value in (facts or {}).items() if value is not None}:
         lines = (f"<tr><th{_LEFT}>{escape(k)}</th>{_cell(v)}</tr>" for k, v in known.items())
-        parts.append(f"<table>{''.join(lines)}</table>")
+        parts.append(f"{_TABLE}{''.join(lines)}</table>")
     if items := "".join(f"<li>{escape(str(reason))}</li>" for reason in reasons):
         parts.append(f"<ul>{items}</ul>")
     if rows:
@@ -57,7 +58,7 @@ def _table(rows: Sequence[Mapping[str, object]]) -> str:
     shown = columns[:_MOST_COLUMNS]
     lines = ["".join(f"<th>{escape(str(name))}</th>" for name in shown)]
     lines += ["".join(_cell(row.get(name)) for name in shown) for row in rows[:_MOST_ROWS]]
-    table = "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+    table = _TABLE + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
     if len(rows) <= _MOST_ROWS and shown == columns:
         return table
     return f"{table}<p>Part of a table of {len(rows)} rows and {len(columns)} columns.</p>"

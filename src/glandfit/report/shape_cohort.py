@@ -53,8 +53,13 @@ def quality_chart(qualities: Mapping[str, Sequence[Quality]], measure: str) -> s
     return chart(curves, "Modes", _MEASURES[measure])
 
 
-def groups_report(shapes: AlignedShapes, found: GroupAnalysis, summary: Mapping[str, Any]) -> str:
-    """The page of `shape classify`. `summary` is the content of `result.json`."""
+def groups_report(
+    shapes: AlignedShapes,
+    found: GroupAnalysis,
+    summary: Mapping[str, Any],
+    cases: Sequence[Mapping[str, Any]],
+) -> str:
+    """The page of `shape classify`. `summary` is its `result.json`, and `cases` rate its fits."""
     names = [group["name"] for group in summary["groups"]]
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (found.separation.groups, found.separation.predicted), 1)
@@ -69,6 +74,7 @@ def groups_report(shapes: AlignedShapes, found: GroupAnalysis, summary: Mapping[
         "shape_groups.html",
         title="Shape by group",
         summary=summary,
+        cases=cases,
         confusion=confusion.tolist(),
         histogram=shuffles_chart(found),
         places=_places(shapes, found.effect, marks, COLOURS),
@@ -90,6 +96,7 @@ def regression_report(
     shapes: AlignedShapes,
     effect: ShapeEffect,
     summary: Mapping[str, Any],
+    cases: Sequence[Mapping[str, Any]],
     steps: Mapping[float, Mapping[str, Figure]],
     scatter: str,
 ) -> str:
@@ -99,6 +106,7 @@ def regression_report(
         shapes: The cohort.
         effect: Its regression.
         summary: The content of `result.json`.
+        cases: The quality of each fit.
         steps: The expected figures at some values of the covariate, rising.
         scatter: The chart of the cases.
     """
@@ -118,6 +126,7 @@ def regression_report(
         slopes=scene([Mesh("Slope", shapes.surface, "#c9ced6", colours=colours.astype(np.uint8))]),
         places=_places(shapes, effect, marks, ("#be2828", "#2166ac")),
         along=scene(along, steps=[f"{value:.4g}" for value in steps], start=len(steps) - 1),
+        cases=cases,
         scatter=scatter,
         failures=summary["failures"],
     )

@@ -122,7 +122,7 @@ class ShapeClassification(StudyResult):
                 for case, group, row in judged
             ),
             **study.maps(found.effect, offsets),
-            "report.html": groups_report(study.shapes, found, summary).encode(),
+            "report.html": groups_report(study.shapes, found, summary, self.cases).encode(),
             "result.json": encode_json(summary),
         }
         for number, means in enumerate(found.group_means, 1):

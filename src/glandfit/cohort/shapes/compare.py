@@ -183,7 +183,7 @@ def compare_shape_models(
             ([n for n in names if n not in new], new) for new in _held_out(used, column, folds)
         ]
         medials += [medial(*split, f"Fold {number}") for number, split in enumerate(splits, 1)]
-        pairs = [(_targets(subjects, names), [])] + [
+        pairs = [(_targets(subjects, names), list[MaskTarget]())] + [
             (_targets(subjects, known), list(fold.targets))
             for (known, _), fold in zip(splits, medials[1:], strict=True)
         ]

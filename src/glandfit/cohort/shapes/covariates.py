@@ -105,6 +105,7 @@ class Question:
         Raises:
             InputError: A name is neither, or is given twice.
         """
+        volumes: dict[str, tuple[int, ...]]
         volumes = {column_key(f"{name} volume"): (at,) for at, name in enumerate(structures)}
         volumes["volume"] = tuple(range(len(structures)))
 

@@ -118,7 +118,9 @@ class ShapeRegression(StudyResult):
         summary = self.to_json()
         values = np.linspace(summary["low"], summary["high"], 5).tolist()
         steps = {value: self.figures_at(value) for value in values}
-        report = regression_report(self.study.shapes, self.effect, summary, steps, self._chart())
+        report = regression_report(
+            self.study.shapes, self.effect, summary, self.cases, steps, self._chart()
+        )
         files = {
             "cases.csv": encode_table(self.table()),
             **self.study.maps(self.effect, {"slope_mm": self.slopes_mm}),
