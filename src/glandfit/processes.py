@@ -5,6 +5,7 @@ be started by a Dask worker, and outlive a parent that is killed. As in any proc
 and answers are pickled on private pipes; nothing pickled is stored, or read from a file.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -132,6 +133,8 @@ def unpack(answer: bytes) -> Any:
 
 def serve() -> None:
     """The life of a helper process, which ends the moment that its parent does."""
+    # Most objects are the libraries' own, and searching them for garbage is a tenth of a task.
+    gc.set_threshold(200_000)
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # Libraries must not find the pipes where they expect a terminal.
     nothing = os.open(os.devnull, os.O_RDWR)

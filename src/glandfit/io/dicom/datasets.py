@@ -11,8 +11,10 @@ import pydicom
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement
+from pydicom.filereader import data_element_generator
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array
@@ -49,15 +51,31 @@ def read_dataset(file: File, *, pixels: bool = False) -> Dataset:
     """
     with parsing(file.name), file.open() as stream:
         dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
-    # pydicom takes what there is of a file's last element without complaint.
-    last = next(reversed(list(dataset.values())), None)
-    if isinstance(last, RawDataElement) and len(last.value or b"") < last.length < _UNDEFINED:
-        raise cut_short(file.name)
+        dataset.read_as_far_as = stream.tell()
+    _check_end(dataset, file)
     with parsing(file.name):
         for keyword in ("SOPClassUID", "SOPInstanceUID"):
             if not text(dataset, keyword):
                 setattr(dataset, keyword, text(dataset.file_meta, f"MediaStorage{keyword}"))
     return dataset
+
+
+def with_pixels(header: Dataset, file: File) -> Dataset:
+    """The whole of a file whose header `read_dataset` has read, without parsing that again."""
+    syntax = header.file_meta.get("TransferSyntaxUID")
+    raw = (each for each in header.values() if isinstance(each, RawDataElement))
+    if (sample := next(raw, None)) is None or syntax == DeflatedExplicitVRLittleEndian:
+        return read_dataset(file, pixels=True)
+    # Some files are not encoded as they say, so this goes by what pydicom found.
+    implicit, little = sample.is_implicit_VR, sample.is_little_endian
+    with parsing(file.name), file.open() as stream:
+        stream.seek(header.read_as_far_as)
+        rest = {each.tag: each for each in data_element_generator(stream, implicit, little)}
+    whole = Dataset(dict(header.items()) | rest)
+    whole.file_meta = header.file_meta
+    whole.set_original_encoding(implicit, little)
+    _check_end(whole, file)
+    return whole
 
 
 def text(dataset: Dataset, keyword: str) -> str:
@@ -109,6 +127,13 @@ def group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
 
 def frame_count(dataset: Dataset) -> int:
     return int(number(dataset, "NumberOfFrames") or 1)
+
+
+def _check_end(dataset: Dataset, file: File) -> None:
+    """pydicom takes what there is of a file's last element without complaint."""
+    last = next(reversed(list(dataset.values())), None)
+    if isinstance(last, RawDataElement) and len(last.value or b"") < last.length < _UNDEFINED:
+        raise cut_short(file.name)
 
 
 def _value(dataset: Dataset, keyword: str) -> Any:

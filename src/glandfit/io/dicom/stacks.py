@@ -13,7 +13,7 @@ from glandfit.errors import InputError
 from glandfit.geometry import Array, Volume
 from glandfit.io.dicom.acquisition import Acquisition
 from glandfit.io.dicom.catalogue import Entry
-from glandfit.io.dicom.datasets import cut_short, number, parsing, read_dataset, text
+from glandfit.io.dicom.datasets import cut_short, number, parsing, text, with_pixels
 from glandfit.io.dicom.frames import Frame, by_plane, frames_of, regular_grid
 from glandfit.io.dicom.pixels import stored_values
 
@@ -51,7 +51,7 @@ class Stack:
             for frame in plane:
                 if frame.file is not loaded:
                     loaded = frame.file
-                    stored = stored_values(read_dataset(loaded, pixels=True), loaded.name)
+                    stored = stored_values(with_pixels(frame.header, loaded), loaded.name)
                 values = _rescaled(stored[frame.index], frame)
                 if frame is plane[0]:
                     array[index] = values
