@@ -223,9 +223,10 @@ def _check_result(edits: Sequence[Edit], gland: Volume, mask: Volume) -> list[Re
     boundary = _boundary(mask)
     in_voxels = mask.grid.directions / np.maximum(mask.grid.spacing, 1.0)
     missed = sum(
-        np.linalg.norm((boundary - each.point) @ in_voxels, axis=1).min() > 1.5
+        1
         for each in edits
         if isinstance(each, BoundaryPoint)
+        and np.linalg.norm((boundary - each.point) @ in_voxels, axis=1).min() > 1.5
     )
     if missed:
         texts.append(
