@@ -157,5 +157,12 @@ class Case(ABC):
         else:
             result = None
             self.folder.restore()
-        self.on_saved(result)
-        return replace(journal, saved=digest(journal.steps))
+        journal = replace(journal, saved=digest(journal.steps))
+        try:
+            self.on_saved(result)
+        except InputError as error:
+            replace(journal, revision=journal.revision + 1).write(self.folder.path)
+            raise InputError(
+                f"The case is saved, but its batch's summary is not. {error}"
+            ) from error
+        return journal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -30,9 +31,7 @@ from glandfit.measures.zones import (
     zone_structures,
     zones_within,
 )
-from glandfit.pipeline.segment.result import Result
-from glandfit.pipeline.segment.result import _case_name as case_name
-from glandfit.pipeline.segment.result import _subject as subject_of
+from glandfit.pipeline.segment.result import Result, case_name, subject_of
 from glandfit.pipeline.segment.run import check_options, edited
 from glandfit.pipeline.sources import inputs_file
 from glandfit.report.page import hex_colour
@@ -88,9 +87,12 @@ class ContourCase(Case):
         if saved.zones is not None:
             self._given[ZONE] = zone_structures(saved.zones, "automatic")[1]
         self._given |= {f"given {n}": s for n, s in enumerate(saved.others) if s.is_solid}
-        self._shapers: dict[str, Shaper] = {}
+        self._shapers = {
+            GLAND: Shaper(saved.gland.resampled(self.grid, nearest=True), saved.probability)
+        }
         self._zones = lru_cache(2)(self._fitted_zones)
-        _ = self._shaper(GLAND).corrector  # So that the first click is as quick as the next.
+        # While the page loads, so that the first click is as quick as the next.
+        threading.Thread(target=self._shapers[GLAND].prepare).start()
 
     def layout(self) -> Content:
         gland, series = self._shaper(GLAND).first, self.saved.scan.dicom
@@ -265,7 +267,7 @@ class ContourCase(Case):
         return zones_within(gland.mask, Volume(zones, self.grid))
 
     def _new_name(self, asked: object, parts: Mapping[str, _Part]) -> str:
-        name = str(asked).strip()
+        name = asked.strip() if isinstance(asked, str) else ""
         check_options(psa=None, margins=(), name=name)
         if anatomy.kind_of(name) in (anatomy.PROSTATE, *anatomy.ZONES * (ZONE in parts)):
             raise InputError(f"{name} is there already: choose it in the list, and edit it.")

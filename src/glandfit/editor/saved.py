@@ -16,6 +16,8 @@ from glandfit.geometry import Structure, Volume
 from glandfit.io.images import Scan, read_image
 from glandfit.io.read import read_scan, read_structures
 from glandfit.measures.margins import Margin
+from glandfit.pipeline.models import load_models
+from glandfit.pipeline.segment.methods import find_gland
 from glandfit.pipeline.segment.result import ALL_STRUCTURES, FORMAT_VERSION
 from glandfit.pipeline.sources import read_inputs, scan_checksum
 
@@ -60,6 +62,16 @@ class Saved:
             Margin(name, **sizes, **{k: rows.get(name, {}).get(k) or "" for k in ("of", "avoid")})
             for name, sizes in self.options.get("margins", {}).items()
         ]
+
+    def probability(self) -> Volume | None:
+        """The network's map, made again, if the gland came from the network that is here now."""
+        provenance = self.summary["provenance"]
+        if provenance["method"] != "best" or self.summary.get("edited"):
+            return None
+        models = load_models(self.inputs.get("model"))
+        if models.checksums("best") != provenance["model_sha256"]:
+            return None
+        return find_gland(self.scan.volume, models, "best").probability
 
 
 def read_saved(folder: Path, first: Path, scan: Path | None, series: str | None = None) -> Saved:

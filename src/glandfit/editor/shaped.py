@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,16 +50,26 @@ class Shape:
 
 
 class Shaper:
-    """Corrects a first mask by its steps, or fills it in from them if it is empty."""
+    """Corrects a first mask by its steps, or fills it in from them if it is empty.
 
-    def __init__(self, first: Volume) -> None:
-        self.first, self._lock = Shape(first), threading.Lock()
+    Args:
+        first: On an axial grid.
+        probability: Gives the map that it was cut from, if there is one.
+    """
+
+    def __init__(
+        self, first: Volume, probability: Callable[[], Volume | None] = lambda: None
+    ) -> None:
+        self.first, self._probability, self._lock = Shape(first), probability, threading.RLock()
+        self._corrector: Corrector | None = None
         self._made: dict[str, Shape] = {}
 
-    @cached_property
-    def corrector(self) -> Corrector | None:
-        """Prepared on the first mask, unless that is empty."""
-        return self.first.box and Corrector(self.first.mask)
+    def prepare(self) -> Corrector | None:
+        """Do once what the first step would wait for. An empty first mask has no corrector."""
+        with self._lock:
+            if self._corrector is None and self.first.box is not None:
+                self._corrector = Corrector(self.first.mask, self._probability())
+            return self._corrector
 
     def shape(self, shaping: Shaping) -> Shape:
         """What these steps make of it."""
@@ -67,7 +78,7 @@ class Shaper:
         key, edits = json.dumps(shaping.steps), list(shaping.edits.values())
         with self._lock:
             if (shape := self._made.pop(key, None)) is None:
-                corrector = self.corrector
+                corrector = self.prepare()
                 shape = Shape(corrector.apply(edits) if corrector else fill(edits, shaping.grid))
             self._made = dict([*self._made.items(), (key, shape)][-_REMEMBERED:])
         return shape

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+from glandfit.cohort.batch_summary import record_edit
 from glandfit.cohort.discovery import SUMMARY, UNFINISHED
 from glandfit.editor.case import Case, Content
 from glandfit.editor.contour import ContourCase
@@ -155,8 +156,6 @@ def open_contour(
     saved = read_saved(path, folder.first, scan, series)
     if not ((path / ".batch.json").is_file() and (batch / SUMMARY).is_file()):
         return ContourCase(folder, saved, images)
-    from glandfit.cohort.batch import record_edit
-
     rows = read_table(batch / SUMMARY, ["case", "folder"]).rows
     own = (row["case"].removeprefix("'") for row in rows if row["folder"] == path.resolve().name)
     case = ContourCase(folder, saved, images, name or next(own, None), "../index.html")
