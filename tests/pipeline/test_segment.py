@@ -88,6 +88,16 @@ def test_a_tilted_scan_with_the_gland_off_centre(case, method):
     assert dice(found.mask.array, truth.resampled(wide, nearest=True).array) > 0.85
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_large_scan_that_stays_integer_gives_the_same_result(case, monkeypatch, method):
+    scan = case[0].with_array((case[0].array * 25).clip(0, 65_535).astype("u2"))
+    usual = glandfit.segment(scan, method=method)
+    monkeypatch.setattr("glandfit.io.images.LARGE_SCAN_VOXELS", 0)
+    large = glandfit.segment(scan, method=method)
+    assert large.scan.volume.array.dtype == "u2"
+    assert large.files() == usual.files()
+
+
 def test_a_study_gives_dicom_that_comes_back_as_a_corrected_contour(tmp_path, cli, case):
     write_study(tmp_path / "study", case[0], patient="Secret")
     options = ("--psa", "6,5", "--margin", "PTV=3,posterior=0")

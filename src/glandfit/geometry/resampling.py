@@ -8,6 +8,8 @@ from glandfit.geometry.grid import Array, Grid
 
 _SAME_VOXEL = 1e-3
 """Positions closer than this, in voxels, are the same: headers round to about a tenth of it."""
+_PIECE = 1 << 21
+"""A larger array is weighted in pieces, so that it is never copied whole as float32."""
 
 
 def resample(
@@ -32,7 +34,9 @@ def _parallel(
 ) -> Array:
     """One axis at a time, touching only the voxels that both grids share."""
     dtype = array.dtype if nearest else np.float32
-    result = np.full([len(each) for each in positions], 0 if fill == "edge" else fill, dtype)
+    shape = [len(each) for each in positions]
+    # Zeros take no memory until they are written, and a mask on a large grid is mostly zeros.
+    result = np.zeros(shape, dtype) if fill in (0, "edge") else np.full(shape, fill, dtype)
     box, picks, weights = [], [], []
     for size, at in zip(array.shape, positions, strict=True):
         inside = np.flatnonzero((fill == "edge") | ((at >= -0.5) & (at < size - 0.5)))
@@ -62,6 +66,11 @@ def _along(array: Array, weights: Array, axis: int) -> Array:
     if weights.ndim == 1:
         unchanged = np.array_equal(weights, np.arange(array.shape[axis]))
         return array if unchanged else array.take(weights, axis)
+    across = int(axis == 0)
+    if array.size > _PIECE and array.shape[across] > 1:
+        count = min(array.shape[across], 1 + array.size // _PIECE)
+        pieces = np.array_split(array, count, across)
+        return np.concatenate([_along(each, weights, axis) for each in pieces], across)
     array = np.ascontiguousarray(array, np.float32)
     if axis == 0:
         return np.tensordot(weights, array, 1)

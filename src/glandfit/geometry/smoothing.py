@@ -22,6 +22,8 @@ def smooth_surface(mask: Volume) -> Surface:
     grid = part.grid
     cell = (mask.volume_ml * 1000) ** (1 / 3) / _CELLS_ACROSS
     cell = max(cell, grid.extent_mm.prod() ** (1 / 3) / (5 * _CELLS_ACROSS))
+    part = _no_finer_than(part, cell / 2.5)
+    grid = part.grid
     counts = np.ceil(grid.extent_mm / cell).astype(int)
     fine = Grid.around(grid.centre, counts, grid.extent_mm / counts, grid.directions)
     deviations = np.maximum(grid.spacing * (0.4, 0.7, 0.7), 0.7 * cell) / fine.spacing
@@ -51,6 +53,21 @@ def _with_thick_axis_first(mask: Volume) -> Volume:
     order = np.roll(range(3), -np.argmax(grid.spacing * (1.2, 1, 1)))
     array = part.array.transpose(order)
     return Volume(array, Grid(array.shape, part.grid.origin, grid.steps[:, order]))
+
+
+def _no_finer_than(mask: Volume, spacing_mm: float) -> Volume:
+    """With larger voxels where its own are much finer than needed, unless a thin part would go."""
+    grid = mask.grid
+    shape = np.where(
+        grid.spacing < 0.7 * spacing_mm, np.ceil(grid.extent_mm / spacing_mm), grid.shape
+    )
+    if shape.prod() == np.prod(grid.shape):
+        return mask
+    coarse = mask.resampled(
+        Grid.around(grid.centre, shape, grid.extent_mm / shape, grid.directions)
+    )
+    coarse = coarse.with_array(coarse.array > 0.5)
+    return coarse if abs(coarse.volume_ml / mask.volume_ml - 1) < 0.01 else mask
 
 
 def _distances(mask: Volume) -> Array:

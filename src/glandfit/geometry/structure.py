@@ -148,9 +148,10 @@ class Structure:
         Raises:
             InputError: It encloses no volume.
         """
+        if grid is not None and self.mask is not None and self.mask.grid.matches(grid):
+            return Volume(self.mask.array, grid)
         if grid is not None:
-            box = self.box(grid)
-            return Volume(box.array, grid) if box.grid.matches(grid) else _nearest(box, grid)
+            return _nearest(self.box(grid), grid)
         if self.mask is not None:
             return self.mask
         if self.surface is not None:
@@ -163,8 +164,6 @@ class Structure:
 
     def box(self, grid: Grid) -> Volume:
         """Its mask on just the part of `grid` that it lies in, which is quick on a large grid."""
-        if self.mask is not None and self.mask.grid.matches(grid):
-            return Volume(self.mask.array, grid)
         return self._on(self._window(grid, clipped=True))
 
     def outside_ml(self, grid: Grid) -> float:

@@ -29,6 +29,8 @@ ImageSource: TypeAlias = "PathLike | Volume | sitk.Image | SpatialImage"
 MAX_SPACING_MM = 25.0
 MAX_EXTENT_MM = 2500.0
 MIN_SCAN_WIDTH_MM = 45.0
+LARGE_SCAN_VOXELS = 1 << 25
+"""A larger scan of integers keeps its type, since float32 would take a gigabyte."""
 LABELS_KEY = "glandfit_labels"
 """Under which a header holds the names of a label map's labels, as JSON."""
 _NRRD_UNITS = {b"m": 1000.0, b"cm": 10.0, b"um": 0.001}
@@ -40,7 +42,8 @@ class Scan:
     """An image as it was read.
 
     Attributes:
-        volume: Its voxels: float32 and finite, in the file's own order.
+        volume: Its voxels, finite and in the file's own order. They are float32, except that a
+            file of over 33 million integers keeps their type.
         notes: Sentences on which series was taken, and what was filled.
         dicom: The series' headers, if it came from DICOM.
 
@@ -80,6 +83,8 @@ def checked_scan(scan: Scan, name: str, any_series: bool) -> Scan:
     volume, notes = scan.volume, list(scan.notes)
     if not any_series and volume.grid.extent_mm.max() < MIN_SCAN_WIDTH_MM:
         raise _wrong_units(name, volume.grid)
+    if volume.array.dtype.kind in "iu" and volume.array.size > LARGE_SCAN_VOXELS:
+        return scan
     with np.errstate(over="ignore"):
         array = volume.array.astype(np.float32, copy=False)
     if volume.array.dtype.kind == "f" and (missing := ~np.isfinite(array)).any():

@@ -47,6 +47,7 @@ class Place:
 
 def zone_structures(zones: Volume, origin: Origin) -> list[Structure]:
     """The two zones of a map, under their names."""
+    zones = zones.cropped()
     return [
         Structure(kind.name, zones.with_array(zones.array == label), number=label, origin=origin)
         for label, kind in enumerate(ZONES, PERIPHERAL)
@@ -70,6 +71,7 @@ def zones_within(gland: Volume, zones: Volume) -> Volume:
 
 def zone_measures(zones: Volume | None, psa: float | None) -> dict[str, float | None]:
     """Their volumes, and the PSA over the transition zone's, in ng/ml per ml; or else Nones."""
+    zones = zones and zones.cropped()
     peripheral, transition = (
         None if zones is None else np.count_nonzero(zones.array == label) * zones.grid.voxel_ml
         for label in (PERIPHERAL, TRANSITION)

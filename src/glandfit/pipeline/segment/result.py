@@ -10,8 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from glandfit import anatomy
 from glandfit.geometry import Structure, Structures, Surface, Volume
 from glandfit.io.files import PathLike, file_names, stem_of
@@ -123,7 +121,9 @@ class Result:
         """Everything that is exported: the gland, its zones, the others, and the targets."""
         grid, members = self.scan.volume.grid, []
         if self.mask is not None:
-            gland = Structure(self.name, self.mask, surface=self.surface, origin=self.origin)
+            gland = Structure(
+                self.name, self.mask.cropped(), surface=self.surface, origin=self.origin
+            )
             is_gland = self.code == anatomy.PROSTATE.code
             members = [
                 replace(gland, code=self.code, category=anatomy.ANATOMICAL if is_gland else None)
@@ -255,7 +255,10 @@ class Result:
         label = "REVIEW glandfit" if review else "glandfit"
         if self.origin != "automatic":
             # A planning system's list must tell it from the automatic set, and from other edits.
-            mark = f"{zlib.crc32(np.packbits(self.mask.array).data):08x}"[:4]
+            box = self.mask.cropped()
+            mark = f"{zlib.crc32(box.array.tobytes() + box.grid.origin.tobytes()):08x}"[:4]
+                :4
+            ]
             label = f"REVIEW edit {mark}" if review else f"Edited {mark}"
         description = "REVIEW: " * review + " ".join((*self.reasons, "Research use only."))
         return {
