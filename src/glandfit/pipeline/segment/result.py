@@ -257,8 +257,6 @@ class Result:
             # A planning system's list must tell it from the automatic set, and from other edits.
             box = self.mask.cropped()
             mark = f"{zlib.crc32(box.array.tobytes() + box.grid.origin.tobytes()):08x}"[:4]
-                :4
-            ]
             label = f"REVIEW edit {mark}" if review else f"Edited {mark}"
         description = "REVIEW: " * review + " ".join((*self.reasons, "Research use only."))
         return {
