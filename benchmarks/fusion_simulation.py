@@ -20,7 +20,6 @@ from glandfit.geometry import Grid, Surface, Volume
 from glandfit.io.masks import read_mask
 
 TARGETS = 300
-CONTOUR_ERROR_MM = 1.0
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,17 @@ class Pair:
         return self.drawn.vertices[(rays @ directions.T).argmax(0)]
 
 
-def simulated(path, mechanism, draw=0):
-    """The pair for an expert's mask, which is kept because it takes seconds to make."""
+def simulated(path, mechanism, draw=0, *, clinical=False):
+    """The pair for an expert's mask. Its motion is kept, because that takes seconds to make."""
     name = f"{path.name.split('.')[0]}-{mechanism.__name__}-{draw}"
-    kept, mr = BUILD / "fusion" / f"{name}.npz", read_mask(path)
+    kept, mr = BUILD / "fusion" / f"motion-{name}.npz", read_mask(path)
     if not kept.exists():
         kept.parent.mkdir(parents=True, exist_ok=True)
         np.savez(kept, **_simulate(mr, mechanism, np.random.default_rng(zlib.crc32(name.encode()))))
     with np.load(kept) as saved:
-        return Pair(mr, Surface(saved["vertices"], saved["faces"]), saved["inner"], saved["margin"])
+        true = Surface(saved["vertices"], saved["faces"])
+        drawn = _miscontoured(true, np.random.default_rng(zlib.crc32(name.encode()) + 1), clinical)
+        return Pair(mr, Surface(drawn, true.faces), saved["inner"], saved["margin"])
 
 
 def _simulate(mr, mechanism, random):
@@ -106,9 +107,8 @@ def _simulate(mr, mechanism, random):
     def carried(points):
         return turn.apply(points + pushed(points) + amount * swollen(points)) + shift
 
-    drawn = _miscontoured(Surface(carried(gland.vertices), gland.faces), random)
     return {
-        "vertices": drawn,
+        "vertices": carried(gland.vertices),
         "faces": gland.faces,
         "inner": np.stack([inner, carried(inner)]),
         "margin": np.stack([margin, carried(margin)]),
@@ -125,16 +125,25 @@ def _depth(mask):
     return Volume(ndimage.gaussian_filter(depth - np.sign(depth) / 2, 0.8), grid)
 
 
-def _miscontoured(surface, random):
-    """Vertices moved along the normal by random waves, correlated over 4 to 12 mm."""
+def _miscontoured(surface, random, clinical):
+    """Vertices moved along the normal by 1 mm of random waves, correlated over 4 to 12 mm.
+
+    A clinical contour has waves of 1.5 to 2.5 mm, is drawn wide or tight throughout, and has an
+    apex and a base that each lie several millimetres off. That gives the outside pairs' misfit.
+    """
     normals = np.zeros_like(surface.vertices)
     np.add.at(normals, surface.faces, surface.face_vectors[:, None])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
     waves = random.normal(size=(3, 60)) / random.uniform(4, 12)
     error = np.cos(surface.vertices @ waves + random.uniform(0, 2 * np.pi, 60)).sum(1)
-    return (
-        surface.vertices + normals * (CONTOUR_ERROR_MM * error / np.mean(error**2) ** 0.5)[:, None]
-    )
+    error /= np.mean(error**2) ** 0.5
+    if not clinical:
+        return surface.vertices + normals * error[:, None]
+    error = error * random.uniform(1.5, 2.5) + random.normal(0, 0.5)
+    height = surface.vertices[:, 2]
+    height = 2 * (height - height.min()) / np.ptp(height) - 1
+    ends = np.where(height > 0, *random.normal(0, 3, 2)) * height**4
+    return surface.vertices + normals * error[:, None] + np.outer(ends, (0, 0, 1))
 
 
 def _wall(vertices, x, z, side=np.max):

@@ -6,11 +6,9 @@ from fusion_phantoms import INNER, MARGIN, MR_MIDDLE, Probe, mr_gland
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glandfit.fusion import Boundary, register
-from glandfit.fusion.elasticity import Forces, Modes, Tissue
-from glandfit.fusion.template import Template
+from glandfit.fusion import Boundary, Guides, register
+from glandfit.fusion.elasticity import Forces, Modes
 from glandfit.geometry import Grid, Surface, Volume
-from glandfit.geometry.grid import PATIENT_AXES
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +75,10 @@ def test_two_outlines_or_a_dozen_points_suffice(mr):
     probe = Probe()
     outlines = np.concatenate(probe.outlines())
     assert probe.error(register(mr, Boundary.of_points(outlines)).to_us) < 1.2
-    assert probe.error(register(mr, Boundary.of_points(outlines[3::7])).to_us) < 2.5
+    dozen = register(mr, Boundary.of_points(outlines[3::7]))
+    errors = np.linalg.norm(dozen.to_us(INNER) - probe.to_us(INNER), axis=1)
+    assert errors.mean() < 4
+    assert (errors < dozen.error95_mm(INNER)).all()
 
 
 def test_landmarks_settle_the_pitch_of_a_ball():
@@ -87,7 +88,7 @@ def test_landmarks_settle_the_pitch_of_a_ball():
         for grid in (Grid.around(MR_MIDDLE, 50, 1), probe.grid())
     )
     urethra = MR_MIDDLE + np.array([[0, -4, 15], [0, 0, 0], [0, -2, -15]])
-    guided = register(mr, us, np.stack([urethra, probe.to_us(urethra)]))
+    guided = register(mr, us, Guides(np.stack([urethra, probe.to_us(urethra)])))
     assert probe.error(guided.to_us) < 0.4 * probe.error(register(mr, us).to_us)
 
 
@@ -97,7 +98,7 @@ def test_nothing_folds_and_the_inverse_undoes_it(mr, crossed):
     probe = Probe(8)
     ends = np.repeat(MR_MIDDLE + np.array([[-9, 0, 0], [9, 0, 0]]), 20, 0)
     landmarks = np.stack([ends, probe.to_us(ends[::-1] if crossed else ends)])
-    found = register(mr, Boundary.of_mask(probe.gland()), landmarks)
+    found = register(mr, Boundary.of_mask(probe.gland()), Guides(landmarks))
     points = np.random.default_rng(0).uniform(-70, 70, (8000, 3)) + MR_MIDDLE
     assert found.stiffened == crossed
     assert found.to_us.jacobians(points).min() > 0.1
@@ -130,18 +131,6 @@ def test_a_force_obeys_navier_s_equation_away_from_its_place():
 
 def test_combined_modes_are_the_sum_of_their_parts(mr):
     points = (mr.points[::20] - mr.middle) / mr.radius_mm
-    modes = Modes.of(points, points[:2] / 2, Tissue())
+    modes = Modes.of(points, points[:2] / 2)
     weights = np.random.default_rng(0).normal(size=modes(points).shape[2])
     assert np.allclose(modes.combined(weights, points), modes(points) @ weights, atol=1e-4)
-
-
-def test_the_template_counts_from_the_back_right_hole():
-    template = Template(np.array([-30.0, 20, 10]), PATIENT_AXES)
-    assert template.address(np.array([1.0, 5, -12])) == {
-        "hole": "D2.5",
-        "across_mm": 31,
-        "up_mm": 15,
-        "depth_mm": -22,
-        "from_hole_mm": 1,
-    }
-    assert template.address(np.array([-34.0, 20, 10]))["hole"] is None

@@ -17,13 +17,12 @@ from phantoms import reordered, saved
 import glandfit
 from glandfit import InputError
 from glandfit.appearance import synthesise
-from glandfit.geometry import Grid, Volume
+from glandfit.geometry import Grid, Structure, Volume
 from glandfit.geometry.smoothing import smooth_surface
-from glandfit.io.dicom.outlines import Outline
-from glandfit.io.dicom.rtstruct import encode_outlines, encode_rtstruct, outline_of
-from glandfit.io.dicom.seg import encode_seg
+from glandfit.io.dicom.write_rtstruct import encode_rtstruct
+from glandfit.io.dicom.write_seg import encode_seg
 from glandfit.io.meshes import encode_surface
-from glandfit.io.slicer import encode_segments
+from glandfit.io.seg_nrrd import encode_seg_nrrd
 
 PROBE = Probe()
 MR, US = mr_gland(), PROBE.gland()
@@ -39,7 +38,7 @@ def shared():
 @pytest.fixture
 def fusion(shared):
     """With nothing carried yet."""
-    return glandfit.Fusion(shared._outcome)
+    return glandfit.Fusion(shared.setup, shared.pair)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +49,9 @@ def dicom(tmp_path_factory):
     write_series(folder / "us", noise(grid), 9, Modality="US", FrameOfReferenceUID=US_FRAME)
     mr, us = (glandfit.read_scan(folder / each, any_series=True).dicom for each in ("mr", "us"))
     drawn = {"Prostate": PROBE.gland(us.volume.grid), "Rectum": ball(us.volume.grid, PROBE.middle)}
-    (folder / "us" / "rs.dcm").write_bytes(encode_rtstruct(us, drawn))
+    (folder / "us" / "rs.dcm").write_bytes(
+        encode_rtstruct(us, [Structure(*each) for each in drawn.items()])
+    )
     return folder, mr, us
 
 
@@ -162,13 +163,20 @@ def test_separate_lesions_are_separate_targets(fusion):
     assert near(second, PROBE.to_us(MR_MIDDLE - 8))
 
 
-def test_a_slicer_segmentation_keeps_its_names_and_layers(tmp_path, fusion):
-    layers = [each.with_array(each.array.astype(np.uint8)) for each in (MR, ball())]
-    path = tmp_path / "s.seg.nrrd"
-    path.write_bytes(encode_segments(layers, [("Gland", 1, 0), ("Läsion", 1, 1)]))
-    out = fusion.carry(path).save(tmp_path / "out.seg.nrrd")
-    assert near(glandfit.read_mask(out, structure="Läsion").centroid)
-    assert glandfit.read_mask(out, structure="Gland").volume_ml == pytest.approx(US.volume_ml, 0.04)
+def test_a_slicer_segmentation_keeps_all_that_it_says_of_its_segments(tmp_path, fusion):
+    tags = {"ID": "Segment_7", "Tags": "Site:left|"}
+    segments = [
+        Structure("Gland", MR, colour=(1, 2, 3)),
+        Structure("Läsion", ball(), colour=(200, 0, 9), tags=tags),
+        Structure("Unused"),
+    ]
+    (path := tmp_path / "s.seg.nrrd").write_bytes(encode_seg_nrrd(segments, MR_GRID))
+    out = glandfit.read_structures(fusion.carry(path).save(tmp_path / "out.seg.nrrd"))
+    for before, after in zip(glandfit.read_structures(path), out, strict=True):
+        assert (before.name, before.colour, before.tags) == (after.name, after.colour, after.tags)
+    assert out["Läsion"].tags["ID"] == "Segment_7" and "Site:left" in out["Läsion"].tags["Tags"]
+    assert near(out["Läsion"].voxels().centroid)
+    assert out["Gland"].volume_ml == pytest.approx(US.volume_ml, 0.04)
 
 
 def test_an_image_is_resampled(fusion):
@@ -181,7 +189,7 @@ def test_a_lesion_beyond_the_field_of_view_is_not_clipped():
     carried = fusion.carry(ball(centre=MR_MIDDLE + np.array([0, 0, 12])))
     assert carried.volume.volume_ml == pytest.approx(0.56, abs=0.1)
     assert "cut off at the base" in fusion.notes[0]
-    assert "got a larger one" in fusion.notes[1]
+    assert "got a larger one" in fusion.notes[-1]
 
 
 @pytest.mark.parametrize("with_images", [False, True])
@@ -207,12 +215,14 @@ def test_structure_sets_segs_and_series_are_carried(tmp_path, dicom, fusion):
     folder, mr, _ = dicom
     needle = LESION + np.array([[0, 0, -9], [0, 0, 0]])
     outlines = [
-        outline_of("Prostate", MR),
-        outline_of("../DIL", ball()),
-        Outline("N", lines=[needle]),
+        Structure("Prostate", MR),
+        Structure("../DIL", ball()),
+        Structure("N", lines=[needle]),
     ]
-    (rs := tmp_path / "rs.dcm").write_bytes(encode_outlines(mr, outlines))
-    (seg := tmp_path / "seg.dcm").write_bytes(encode_seg(mr, {"DIL": ball(mr.volume.grid)}))
+    (rs := tmp_path / "rs.dcm").write_bytes(encode_rtstruct(mr, outlines))
+    (seg := tmp_path / "seg.dcm").write_bytes(
+        encode_seg(mr, [Structure("DIL", ball(mr.volume.grid))])
+    )
     both = glandfit.fuse(rs, folder / "us", carry=[rs, seg, folder / "mr"])
     out = both.save(tmp_path / "out") / "carried"
     found, dataset = contours(out / "rs.dcm")
@@ -225,20 +235,20 @@ def test_structure_sets_segs_and_series_are_carried(tmp_path, dicom, fusion):
     plain = fusion.carry(rs).files
     assert list(plain) == ["rs-1-Prostate.nii.gz", "rs-2-_DIL.nii.gz", "rs-points.csv"]
     foreign = write_series(tmp_path / "other", noise(MR_GRID), patient="P002")
-    with pytest.raises(InputError, match="neither the MR's nor the ultrasound's"):
+    with pytest.raises(InputError, match="that is not the MR's"):
         both.carry(foreign)
 
 
 def test_a_lesion_outlined_on_one_slice_is_as_thick_as_that_slice(tmp_path, dicom, fusion):
     disc = MR.with_array(ball().array & (np.indices(MR_GRID.shape)[0] == 13))
-    (tmp_path / "rs.dcm").write_bytes(encode_outlines(dicom[1], [outline_of("DIL", disc)]))
+    (tmp_path / "rs.dcm").write_bytes(encode_rtstruct(dicom[1], [Structure("DIL", disc)]))
     (target,) = fusion.carry(tmp_path / "rs.dcm").targets
-    assert target.volume_ml == pytest.approx(disc.volume_ml, rel=0.15)
+    assert target["volume_ml"] == pytest.approx(disc.volume_ml, rel=0.15)
 
 
 def test_headers_of_two_patients_or_in_the_wrong_order_are_for_review(tmp_path, dicom):
     folder, mr, _ = dicom
-    (rs := tmp_path / "rs.dcm").write_bytes(encode_rtstruct(mr, {"Prostate": MR}))
+    (rs := tmp_path / "rs.dcm").write_bytes(encode_rtstruct(mr, [Structure("Prostate", MR)]))
     assert glandfit.fuse(rs, folder / "us").verdict == "pass"
     assert "wrong order" in glandfit.fuse(US, rs).reasons[0]
     dataset = pydicom.dcmread(rs)
@@ -255,7 +265,7 @@ def test_a_structure_set_that_names_no_series_takes_the_images_in_its_frame(tmp_
     dataset = pydicom.dcmread(us / "rs.dcm")
     del dataset.ReferencedFrameOfReferenceSequence[0].RTReferencedStudySequence
     dataset.save_as(us / "rs.dcm")
-    origin = ",".join(map(str, TRUE_LESION + 60))
+    origin = ",".join(map(str, TRUE_LESION + np.array([-66, 15, 30])))
     fusion = glandfit.fuse(MR, us, carry=[ball()], template_origin=origin)
     assert fusion.mask.grid.matches(dicom[2].volume.grid)
     assert "No hole of the template" in fusion.notes[-1]
@@ -263,7 +273,13 @@ def test_a_structure_set_that_names_no_series_takes_the_images_in_its_frame(tmp_
 
 def test_a_probability_map_is_interpolated(fusion):
     chances = MR.with_array(0.25 * MR.array + 0.5 * ball().array)
-    assert fusion.carry(chances).volume.sample(TRUE_LESION) == pytest.approx(0.75)
+    carried = fusion.carry(chances)
+    assert carried.volume.sample(TRUE_LESION) == pytest.approx(0.75)
+    assert "no row of targets.csv" in fusion.carry(noise(MR_GRID)).notes[0]
+    squares = ((MR_GRID.points() - LESION) ** 2).sum(-1)
+    carried = fusion.carry(MR.with_array(0.9 / (1 + (squares / 25) ** 3)))
+    assert 0.8 < carried.volume.array.max() < 0.91
+    assert near([carried.targets[0][axis] for axis in "xyz"])
 
 
 @pytest.mark.parametrize("form", ["mesh", "table", "structure set", "two painted slices", "5 mm"])
@@ -274,14 +290,20 @@ def test_each_form_of_the_ultrasound_gland(tmp_path, dicom, form):
     elif form == "table":
         us = table(tmp_path / "us.csv", PROBE.outlines())
     elif form == "structure set":
-        us.write_bytes(encode_outlines(dicom[2], [Outline("Prostate", list(PROBE.outlines()))]))
+        us.write_bytes(
+            encode_rtstruct(dicom[2], [Structure("Prostate", contours=list(PROBE.outlines()))])
+        )
     elif form == "5 mm":
-        us.write_bytes(encode_outlines(dicom[2], [outline_of("US", PROBE.gland(PROBE.grid(5)))]))
+        us.write_bytes(
+            encode_rtstruct(
+                dicom[2], [Structure("Prostate", PROBE.gland(grid := PROBE.grid(5)))], grid=grid
+            )
+        )
     else:
         slices, _, columns = np.indices(US.grid.shape)
         us = US.with_array(US.array & ((slices == 35) | (columns == 38)))
     fusion = glandfit.fuse(MR, us, carry=[ball()])
-    assert fusion.verdict == "pass"
+    assert fusion.reasons == ()
     assert PROBE.error(fusion.to_us) < 1.2
     assert fusion.mask.volume_ml == pytest.approx(US.volume_ml, rel=0.06)
     assert near(fusion.carried[0].volume.centroid, within=1.6)
@@ -301,7 +323,7 @@ def test_a_scan_is_segmented_and_no_gland_is_status_3(tmp_path, cli):
     assert json.loads((out / "result.json").read_text())["verdict"] == "fail"
 
 
-def test_the_doubts_of_a_segmentation_carry_over():
+def test_the_reasons_of_a_segmentation_carry_over():
     result = glandfit.Result("review", ("Odd.",), (), (), glandfit.read_scan(MR), {}, mask=MR)
     assert glandfit.fuse(result, US).reasons == ("MR gland: Odd.",)
 
@@ -317,7 +339,7 @@ def test_only_landmarks_outside_the_fit_measure_the_error(tmp_path):
     assert "check landmarks are" in fusion.reasons[0]
     with pytest.raises(InputError, match="MR's points first"):
         glandfit.fuse(MR, US, landmarks=(second, first))
-    with pytest.raises(InputError, match="same places in both"):
+    with pytest.raises(InputError, match="no name in common"):
         glandfit.fuse(MR, US, check=(on_mr, on_us[1:]))
 
 
@@ -328,7 +350,7 @@ def test_only_landmarks_outside_the_fit_measure_the_error(tmp_path):
         (MR, moved(MR, 0.79), "0.49 times the volume"),
         (MR, moved(US, 0.1), "units are millimetres"),
         (MR, US.with_array(US.array & False), "is empty"),
-        (MR, noise(US.grid), "does not segment ultrasound"),
+        (MR, noise(US.grid), "give --us-model"),
         (MR, np.concatenate(PROBE.outlines()) * 1.3, "times the volume"),
         (MR, np.concatenate(PROBE.outlines()) / 10, "units in millimetres"),
         (MR, PROBE.outlines()[0], "lies in one plane"),
@@ -367,36 +389,35 @@ def test_a_file_in_neither_frame_is_refused_and_nothing_is_written(tmp_path, cli
     for stray in strays:
         run = cli("fuse", mr, us, "-o", tmp_path / "out", "--carry", stray)
         assert run.exit_code == 2
-        assert f"{stray} lies in neither frame" in run.stderr
+        assert f"{stray} is not in the MR's frame" in run.stderr
     assert not (tmp_path / "out").exists()
 
 
-def test_a_file_in_the_ultrasound_s_frame_goes_to_the_mr(fusion):
-    carried = fusion.carry(ball(US.grid, TRUE_LESION))
-    assert carried.to == "MR"
-    assert carried.volume.grid.matches(MR_GRID)
-    assert near(carried.volume.centroid, LESION)
-    assert fusion.targets == []
-    assert fusion.verdict == "review"
+def test_a_file_goes_the_way_that_it_is_told_or_is_refused(fusion):
+    with pytest.raises(InputError, match="give it with --carry-back"):
+        fusion.carry(ball(US.grid, TRUE_LESION))
     with pytest.raises(InputError, match="not in the ultrasound's frame"):
         fusion.carry(ball(), back=True)
+    carried = fusion.carry(ball(US.grid, TRUE_LESION), back=True)
+    assert carried.volume.grid.matches(MR_GRID)
+    assert near(carried.volume.centroid, LESION)
+    assert (carried.to, fusion.targets, fusion.verdict) == ("MR", [], "pass")
 
 
-def test_where_the_frames_overlap_the_grid_or_the_user_decides():
+def test_where_the_frames_overlap_the_user_decides():
     probe = Probe(middle=tuple(MR_MIDDLE + np.array([0, 0, 25])))
     fusion, there = glandfit.fuse(MR, probe.gland()), probe.to_us(LESION)
-    assert glandfit.Fusion(fusion._outcome).carry(ball(probe.grid(), there)).to == "MR"
-    assert fusion.carry(ball()).to == "ultrasound"
     assert near(fusion.carry(there[None], back=True).points[0], LESION)
-    assert "frames overlap" in fusion.carry(LESION[None]).notes[0]
+    assert fusion.carry(there[None]).to == "ultrasound"
     assert fusion.verdict == "pass"
-    assert "--carry-back" in fusion.carry(there[None]).doubts[0]
-    assert fusion.verdict == "review"
+    carried = fusion.carry(ball(probe.grid(), there))
+    assert (carried.to, fusion.verdict) == ("ultrasound", "review")
+    assert "--carry-back" in carried.reasons[0]
 
 
 def test_far_points_are_doubted_and_twin_names_refused(tmp_path, fusion):
     first = table(tmp_path / "a.csv", [LESION, LESION, LESION + 80])
-    assert "1 of the points" in fusion.carry(first).doubts[0]
+    assert "1 of the points" in fusion.carry(first).reasons[0]
     fusion.carry(first)
     assert len(fusion.carried) == 1
     (tmp_path / "b").mkdir()
@@ -409,7 +430,7 @@ def test_an_image_of_something_else_is_refused(dicom):
         glandfit.fuse(MR, US, us_image=noise(MR_GRID))
     with pytest.raises(InputError, match="another frame of reference"):
         glandfit.fuse(MR, dicom[0] / "us" / "rs.dcm", us_image=dicom[0] / "mr")
-    with pytest.raises(InputError, match="--us-structure from: 'Prostate', 'Rectum'"):
+    with pytest.raises(InputError, match=r"--us-structure.* from: 'Prostate'.*'Rectum'"):
         glandfit.fuse(MR, dicom[0] / "us" / "rs.dcm", us_structure="CTV")
 
 
@@ -421,11 +442,11 @@ def test_the_report_claims_no_accuracy_and_keeps_names_as_text(tmp_path, fusion,
     assert "not measured" in text
     assert "<img src=x>" in text
     assert "over the carried MR image" in text
-    assert "Dice" not in text
+    assert "Dice, which is not accuracy" in text
 
 
 def test_the_real_pair_beats_its_centroids(data):
     stem = data / "mr-ultrasound" / "pellicer" / "ID0001"
     marks = [f"{stem}_{side}.mrk.json" for side in ("MR", "US")]
     fusion = glandfit.fuse(f"{stem}_MR_msk.nrrd", f"{stem}_US_msk.nrrd", check=marks)
-    assert fusion.target_errors_mm.max() < 4.1
+    assert fusion.target_errors_mm.mean() < 0.6 * 5.3

@@ -25,6 +25,8 @@ _RIM_MM = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Boundary:
+    """Points on a gland's surface in LPS millimetres, and which of them may lie on a cut."""
+
     points: Array
     """(n, 3)."""
     normals: Array | None
@@ -38,6 +40,7 @@ class Boundary:
 
     @classmethod
     def of_mask(cls, mask: Volume) -> Boundary:
+        """The smooth surface of a solid mask."""
         mask = mask.axial()
         start, stop = mask.bounds()
         box = mask.array[tuple(map(slice, start, stop))]
@@ -64,6 +67,7 @@ class Boundary:
 
     @classmethod
     def of_points(cls, points: Array) -> Boundary:
+        """Loose (n, 3) points, such as clicks or a few outlines."""
         return cls(points, None, np.full(len(points), NO_SIDE), np.zeros(len(points), bool))
 
     @cached_property
@@ -73,7 +77,14 @@ class Boundary:
 
     @cached_property
     def radius_mm(self) -> float:
+        """The points' mean distance from the middle."""
         return float(np.linalg.norm(self.points - self.middle, axis=1).mean())
+
+    def beyond_mm(self, points: Array) -> Array:
+        """Roughly how far (n, 3) points lie outside the gland, taken as its box's ellipsoid."""
+        arms, radii = points - self.middle, np.ptp(self.points, axis=0) / 2
+        outward = np.linalg.norm(arms / radii, axis=1).clip(1)
+        return np.linalg.norm(arms, axis=1) * (1 - 1 / outward)
 
     def __getitem__(self, which: Array) -> Boundary:
         normals = None if self.normals is None else self.normals[which]
@@ -81,6 +92,7 @@ class Boundary:
         return Boundary(self.points[which], normals, flat, at_edge, self.slice_mm)
 
     def thinned(self, cell_mm: float) -> Boundary:
+        """With one point in each cell of this size."""
         return self[one_per_cell(self.points, cell_mm)]
 
 

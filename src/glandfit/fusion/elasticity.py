@@ -1,4 +1,4 @@
-"""The ways in which a gland deforms between MR and ultrasound, and how likely each is.
+"""The ways in which a gland deforms between MR and ultrasound.
 
 Lengths are in radii of the gland, about its middle, in patient axes. A force moves tissue by
 Kelvin's solution for an elastic solid, with the force spread over a small ball so that the motion
@@ -15,27 +15,13 @@ import numpy as np
 from glandfit.fusion.boundary import farthest_first, one_per_cell, squared_distances
 from glandfit.geometry import Array
 
-
-@dataclass(frozen=True)
-class Tissue:
-    """Standard deviations, in radii."""
-
-    swelling: float = 0.04
-    flattening: float = 0.04
-    """From front to back, at constant volume."""
-    strain: float = 0.02
-    push: float = 0.3
-    dent: float = 0.6
-    drag: float = 0.08
-    elsewhere: float = 0.022
-    at_landmarks: float = 0.08
-    probe_width: float = 0.35
-    probe_spread: float = 0.28
-    unevenness: float = 0.3
-    """Of the probe's force across and along the wall, against its mean."""
-    spread: float = 0.6
-    sources: int = 24
-    poisson: float = 0.45
+_COUPLING = 1 / (4 - 4 * 0.45)
+"""For a Poisson's ratio of 0.45."""
+_PROBE_WIDTH, _PROBE_SPREAD = 0.35, 0.28
+_UNEVENNESS = 0.3
+"""Of the probe's force across and along the wall, against its mean."""
+_SOURCES, _SPREAD = 24, 0.6
+"""Of the small forces all round the gland."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,32 +55,35 @@ class Forces:
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """Displacement fields whose weights are independent and standard normal."""
+    """k displacement fields, whose weights `priors.Priors` gives by family."""
 
     strains: Array
-    """(3, 3, k)."""
+    """(3, 3, j)."""
     loads: tuple[Forces, ...]
+    families: tuple[str, ...] = ()
+    """Of each of the k. A family's first mode is its plainest, and the one that has a mean."""
 
     @classmethod
-    def of(cls, boundary: Array, landmarks: Array, tissue: Tissue) -> Modes:
+    def of(cls, boundary: Array, landmarks: Array) -> Modes:
         """For a gland with these boundary points. Tissue also gives a little at landmarks."""
-        coupling = 1 / (4 - 4 * tissue.poisson)
-        wall, loads = _rectal_wall(boundary, tissue)
-        forward, upward = (loads[:, None] * np.eye(3)[axis, :, None] for axis in (1, 2))
-        probe = np.concatenate([tissue.push * forward, tissue.drag * upward[..., :3]], 2)
+        wall, loads = _rectal_wall(boundary)
+        forward, upward = (loads[:, None] * np.array([a]).T for a in ((0, -1, 0), (0, 0, 1)))
         around = boundary[one_per_cell(boundary, 0.3)]
-        around = around[farthest_first(around, tissue.sources)]
+        around = around[farthest_first(around, _SOURCES)]
         forces = [
-            Forces(wall, probe, tissue.probe_spread, coupling),
+            Forces(wall, np.concatenate([forward, upward[..., :3]], 2), _PROBE_SPREAD, _COUPLING),
             # Blood and fluid leave a dent, so part of the push makes nothing bulge.
-            Forces(wall, tissue.dent * forward, tissue.probe_spread, 0.0),
-            Forces(around, tissue.elsewhere * _each_axis(around), tissue.spread, coupling),
+            Forces(wall, forward, _PROBE_SPREAD, 0.0),
+            Forces(around, _each_axis(around), _SPREAD, _COUPLING),
         ]
+        counts = {"swelling": 1, "flattening": 1, "strain": 6}
+        counts |= {"push": 9, "drag": 3, "dent": 9, "elsewhere": around.size}
         if len(landmarks):
             inner = landmarks[one_per_cell(landmarks, 0.4)]
-            each = tissue.at_landmarks * _each_axis(inner)
-            forces.append(Forces(inner, each, tissue.probe_spread, coupling))
-        return cls(_strains(tissue), tuple(forces))
+            forces.append(Forces(inner, _each_axis(inner), _PROBE_SPREAD, _COUPLING))
+            counts["landmarks"] = inner.size
+        families = tuple(name for name, count in counts.items() for _ in range(count))
+        return cls(_strains(), tuple(forces), families)
 
     def __call__(self, points: Array) -> Array:
         """(n, 3, k): each mode's displacement at (n, 3) points."""
@@ -110,31 +99,31 @@ class Modes:
         return Modes(self.strains @ first, tuple(loads))(points).sum(2)
 
 
-def _strains(tissue: Tissue) -> Array:
+def _strains() -> Array:
     axes = np.eye(3)
     shears = [np.outer(axes[i - 1], axes[i]) for i in range(3)]
     return np.dstack(
         [
-            tissue.swelling * axes,
-            tissue.flattening * np.diag([-0.5, 1, -0.5]),
-            *(tissue.strain * np.diag(axis) for axis in axes),
-            *(tissue.strain * (shear + shear.T) / 2 for shear in shears),
+            axes,
+            np.diag([0.5, -1, 0.5]),
+            *(np.diag(axis) for axis in axes),
+            *((shear + shear.T) / 2 for shear in shears),
         ]
     )
 
 
-def _rectal_wall(boundary: Array, tissue: Tissue) -> tuple[Array, Array]:
+def _rectal_wall(boundary: Array) -> tuple[Array, Array]:
     """(m, 3) places on a strip of the gland's back, and (m, 9) smooth patterns of force on them."""
     across, along = np.reshape(
         np.meshgrid(np.linspace(-1.6, 1.6, 5), np.linspace(-1, 1, 5)), (2, -1)
     )
     width, _, length = boundary.max(0)
-    strip = np.column_stack([0.9 * tissue.probe_width * width * across, 0.75 * length * along])
+    strip = np.column_stack([0.9 * _PROBE_WIDTH * width * across, 0.75 * length * along])
     back = boundary[boundary[:, 1] > 0]
     squares = squared_distances(strip, back[:, ::2])
     nearness = np.exp(-(squares - squares.min(1, keepdims=True)) / (2 * 0.15**2))
     places = np.insert(strip, 1, nearness @ back[:, 1] / nearness.sum(1), 1)
-    bell, uneven = np.exp(-(across**2) / 2), tissue.unevenness
+    bell, uneven = np.exp(-(across**2) / 2), _UNEVENNESS
     patterns = [
         bell * sideways * lengthways / bell.sum()
         for sideways in (1, uneven * across, uneven * (across**2 - 0.8))

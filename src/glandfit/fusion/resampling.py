@@ -1,10 +1,12 @@
-"""Images and masks moved by a warp."""
+"""Images, masks and structures moved by a warp, or turned into other axes."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-import SimpleITK as sitk
 
 from glandfit.fusion.warp import Warp
-from glandfit.geometry import Array, Grid, Volume
+from glandfit.geometry import Array, Grid, Structure, Surface, Volume
 
 _FIELD_MM = 2.0
 """The warp is worked out this far apart, and is linear in between."""
@@ -14,6 +16,8 @@ _SAMPLES = 4000
 
 def moved_image(image: Volume, back: Warp, grid: Grid) -> Volume:
     """Float32 values on `grid`, which `back` takes to the image. Outside it they are zero."""
+    import SimpleITK as sitk
+
     spacing = max(_FIELD_MM, np.cbrt(grid.extent_mm.prod() / _MOST_FIELD_POINTS))
     coarse = Grid.covering(grid.corners, spacing, spacing / 2, grid.directions)
     points = coarse.points()
@@ -59,3 +63,27 @@ def enlarged(grid: Grid, points: Array) -> Grid:
     """The same lattice, with whatever more voxels it needs to hold the points."""
     at = np.rint(grid.to_indices(points)).astype(int)
     return grid.window(np.minimum(at.min(0), 0), np.maximum(at.max(0) + 1, grid.shape))
+
+
+def with_moved_points(structure: Structure, move: Callable[[Array], Array]) -> Structure:
+    """A structure whose points, lines, contours and mesh are moved. Its mask is not."""
+    surface = structure.surface
+    return replace(
+        structure,
+        points=None if structure.points is None else move(structure.points),
+        lines=[move(each) for each in structure.lines],
+        contours=[move(each) for each in structure.contours],
+        surface=surface and Surface(move(surface.vertices), surface.faces).outward(),
+    )
+
+
+def turned_volume(volume: Volume, matrix: Array) -> Volume:
+    """The same voxels in other axes, which a (3, 3) matrix gives."""
+    grid = volume.grid
+    return Volume(volume.array, Grid(grid.shape, matrix @ grid.origin, matrix @ grid.steps))
+
+
+def turned(structure: Structure, matrix: Array) -> Structure:
+    """The same structure in other axes, which a (3, 3) matrix gives."""
+    mask = structure.mask and turned_volume(structure.mask, matrix)
+    return with_moved_points(replace(structure, mask=mask), lambda points: points @ matrix.T)

@@ -1,35 +1,92 @@
 """Glands that cannot be the same, and registrations that deserve a second look."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.fusion import Boundary, Registration
-from glandfit.fusion.elasticity import Tissue
-from glandfit.fusion.matching import NO_LANDMARKS, Match, Settings, match
-from glandfit.geometry import Array, Surface
+from glandfit.fusion import Boundary, Registration, orientation
+from glandfit.geometry import Array
 from glandfit.pipeline.fuse.sides import Side
 
 VOLUME_REFUSED, VOLUME_DOUBTED = 1.65, 1.3
 """Factors between the two volumes, either way."""
-MISFIT_REFUSED_MM, MISFIT_DOUBTED_MM = 5.0, 2.0
+MISFIT_REFUSED_MM, MISFIT_DOUBTED_MM = 5.0, 2.5
 TURN_DEGREES = 30.0
 ROUND = 0.08
 """A gland is round if its normals pass this near to its left-right axis, in radii."""
 JACOBIAN = (0.45, 1.9)
 LANDMARK_MM = 3.0
 FEW_POINTS = 30
+_MIRROR = 2.0
+"""The logarithm of the odds from which landmarks tell left from right."""
 _FLIPS = {
-    "front and back swapped, as when RAS is read as LPS": (-1, -1, 1),
-    "apex and base swapped": (1, 1, -1),
+    "LAS": "front and back swapped, as when RAS is read as LPS",
+    "LPI": "apex and base swapped",
+    "LAI": "both front and back, and apex and base swapped",
 }
 
 
+@dataclass(frozen=True)
+class Axes:
+    """What is known of the way that the ultrasound's axes run.
+
+    Attributes:
+        code: The patient's sides toward which its x, y and z were taken to grow.
+        taken_from: Whose word that is.
+        left_right: `confirmed` or `contradicted` by landmarks, or `not checked`.
+        reasons: Sentences, if the gland or the landmarks speak against it, or too little for it.
+    """
+
+    code: str
+    taken_from: str
+    left_right: str
+    reasons: tuple[str, ...]
+
+    @property
+    def note(self) -> str:
+        """A sentence for every output."""
+        checked = f"Left and right are {self.left_right} by the landmarks."
+        if self.left_right == "not checked":
+            checked = "No contour tells left from right; a landmark off the midline would."
+        return f"The ultrasound's axes were taken as {self.code}, from {self.taken_from}. {checked}"
+
+
+def judge_axes(mr: Side, us: Side, landmarks: Array, clinical: float, taken_from: str) -> Axes:
+    """By the glands' shapes and by (2, n, 3) landmarks, each in its side's own coordinates."""
+    marks = np.stack([landmarks[0], landmarks[1] @ us.axes.T])
+    by_marks = orientation.landmark_scores(mr.boundary, us.boundary, marks)
+    scores = orientation.shape_evidence(mr.boundary, us.boundary) @ orientation.WEIGHTS
+    scores += by_marks.max(0)
+    # A few points are for review in any case, and could never confirm their axes.
+    few = len(us.boundary.points) < FEW_POINTS
+    reasons = []
+    if (rival := orientation.rival(scores, -0.5 if few else clinical)) is not None:
+        how = _FLIPS.get(orientation.CODES[rival], "its axes exchanged")
+        fits = "better" if scores[rival] > scores[0] + 1 else "about as well"
+        matrix = orientation.MATRICES[rival] @ us.axes
+        codes = [orientation.axes_code(matrix * [[side], [1], [1]]) for side in (1, -1)]
+        reasons.append(
+            f"The ultrasound gland fits {fits} with {how}. Check its orientation on the slices, "
+            f"and if it is so, give --us-axes {' or '.join(codes)}. Landmarks at the apex and the "
+            "base would settle it."
+        )
+    lead = 0.0 if reasons else by_marks[0, 0] - by_marks[1, 0]
+    left_right = "confirmed" if lead > 0 else "contradicted"
+    if lead < -_MIRROR:
+        mirrored = orientation.axes_code(us.axes * [[-1], [1], [1]])
+        reasons.append(
+            "The landmarks fit better with left and right swapped. Check them, and if they are "
+            f"right, give --us-axes {mirrored}."
+        )
+    left_right = left_right if abs(lead) > _MIRROR else "not checked"
+    return Axes(orientation.axes_code(us.axes), taken_from, left_right, tuple(reasons))
+
+
 def check_sizes(mr: Side, us: Side) -> None:
-    """Before the registration, by the boxes that hold the glands."""
+    """Refuse, before the registration, glands whose boxes are too unlike."""
     ratios = np.ptp(us.boundary.points, axis=0) / np.ptp(mr.boundary.points, axis=0)
     if not 1 / 2.2 < (ratio := float(np.median(ratios))) < 2.2:
         raise InputError(
@@ -39,28 +96,18 @@ def check_sizes(mr: Side, us: Side) -> None:
 
 
 def check_match(mr: Side, us: Side, registration: Registration) -> None:
-    ratio = volume_ratio(mr, us, registration)
+    """Refuse glands that no registration can make alike."""
+    ratio, misfit = _volume_ratio(mr, us, registration), registration.match.misfit_mm
     if not 1 / VOLUME_REFUSED < ratio < VOLUME_REFUSED:
-        raise _other_gland(mr, us, f"has {ratio:.2f} times the volume of")
-    if (misfit := registration.match.misfit_mm) > MISFIT_REFUSED_MM:
-        raise _other_gland(mr, us, f"stays {misfit:.0f} mm from the best fit of")
-
-
-def volume_ratio(mr: Side, us: Side, registration: Registration) -> float:
-    """Ultrasound over MR. Where either is not whole, it is that of the fitted deformation."""
-    gland, found = mr.boundary.surface, registration.match
-    assert gland and mr.volume_ml
-    if us.volume_ml and not found.cut_off and not mr.boundary.at_edge.any():
-        return us.volume_ml / mr.volume_ml
-
-    def ratio(found: Match) -> float:
-        return Surface(found(gland.vertices), gland.faces).volume_ml / gland.volume_ml
-
-    if us.volume_ml and 1 / 1.2 < (fitted := ratio(found)) < 1.2:
-        return fitted
-    # The fit expects little swelling, so it understates a large change, or one seen at few points.
-    # This one expects any.
-    return ratio(match(mr.boundary, us.boundary, NO_LANDMARKS, Settings(Tissue(swelling=0.5))))
+        how = f"has {ratio:.2f} times the volume of"
+    elif misfit > MISFIT_REFUSED_MM:
+        how = f"stays {misfit:.0f} mm from the best fit of"
+    else:
+        return
+    raise InputError(
+        f"{us.name} {how} the MR gland ({mr.volume_ml:.1f} ml), so they cannot be the same gland. "
+        "Check the patient, the structures and the voxel spacing."
+    )
 
 
 def turn_degrees(registration: Registration) -> Array:
@@ -68,10 +115,11 @@ def turn_degrees(registration: Registration) -> Array:
     return np.degrees(cv2.Rodrigues(registration.pose.rotation)[0].ravel())
 
 
-def doubts(mr: Side, us: Side, registration: Registration, *, guided: bool) -> Iterator[str]:
-    """`guided` says whether there were landmarks enough to settle the pitch."""
-    found, ratio = registration.match, volume_ratio(mr, us, registration)
-    if not 1 / VOLUME_DOUBTED < ratio < VOLUME_DOUBTED:
+def about_match(mr: Side, us: Side, registration: Registration, *, guided: bool) -> Iterator[str]:
+    """The reasons to review a registration. `guided` says whether anything settles its pitch."""
+    found, ratio = registration.match, _volume_ratio(mr, us, registration)
+    # In a clinic the ultrasound's contour is drawn a tenth larger.
+    if not 1 / VOLUME_DOUBTED < ratio < VOLUME_DOUBTED + 0.1 * found.clinical:
         yield (
             f"The gland has {ratio:.2f} times the volume on ultrasound that it has on MR, more of "
             "a change than swelling explains. Check both contours."
@@ -81,7 +129,6 @@ def doubts(mr: Side, us: Side, registration: Registration, *, guided: bool) -> I
             f"The two contours still differ by {found.misfit_mm:.1f} mm (root mean square) after "
             "a plausible deformation. Check both, above all at the apex and the base."
         )
-    yield from _about_flips(mr.boundary, us.boundary, found.misfit_mm)
     if (turn := np.linalg.norm(turn_degrees(registration))) > TURN_DEGREES:
         yield f"The gland is turned by {turn:.0f} degrees. Check that both are in patient axes."
     if len(us.boundary.points) < FEW_POINTS:
@@ -90,8 +137,8 @@ def doubts(mr: Side, us: Side, registration: Registration, *, guided: bool) -> I
             "a sagittal outline would place it better."
         )
     if not guided and _lever(mr.boundary) < ROUND:
-        yield "The gland is too round to show its pitch. Add landmarks, such as the urethra."
-    if sum(found.cut_off.values()) > 0.7 * found.radius_mm:
+        yield "The gland is too round to show its pitch. Add the urethra, or an apex and a base."
+    if sum(found.cut_off.values()) > 0.7 * mr.boundary.radius_mm:
         yield "Over a third of the gland's length is missing on ultrasound."
     low, high = registration.jacobians.min(), registration.jacobians.max()
     if registration.stiffened or low < JACOBIAN[0] or high > JACOBIAN[1]:
@@ -102,8 +149,18 @@ def doubts(mr: Side, us: Side, registration: Registration, *, guided: bool) -> I
 
 
 def about_errors(errors_mm: Array, which: str) -> Iterator[str]:
+    """The reason to review a registration that leaves landmarks apart."""
     if len(errors_mm) and errors_mm.mean() > LANDMARK_MM:
         yield f"The {which} landmarks are {errors_mm.mean():.1f} mm apart, on average."
+
+
+def _volume_ratio(mr: Side, us: Side, registration: Registration) -> float:
+    """Ultrasound over MR. Where either is not whole, it is that of the completed gland."""
+    assert mr.volume_ml
+    whole = not registration.match.cut_off and not mr.boundary.at_edge.any()
+    return (
+        us.volume_ml if whole and us.volume_ml else registration.completed.volume_ml
+    ) / mr.volume_ml
 
 
 def _lever(gland: Boundary) -> float:
@@ -111,22 +168,3 @@ def _lever(gland: Boundary) -> float:
     assert gland.normals is not None
     moments = np.cross(gland.points - gland.points.mean(0), gland.normals)[:, 0]
     return float(moments.std() / gland.radius_mm)
-
-
-def _about_flips(mr: Boundary, us: Boundary, misfit_mm: float) -> Iterator[str]:
-    """A gland is nearly symmetric, so one in the wrong axes still fits fairly well."""
-    if us.normals is None or misfit_mm < 0.45:
-        return
-    us = us.thinned(0.1 * us.radius_mm)
-    assert us.normals is not None
-    for words, signs in _FLIPS.items():
-        flipped = replace(us, points=us.points * signs, normals=us.normals * signs)
-        if match(mr, flipped, NO_LANDMARKS, Settings()).misfit_mm < 0.8 * misfit_mm:
-            yield f"The glands fit better with {words}. Check the orientation of both."
-
-
-def _other_gland(mr: Side, us: Side, how: str) -> InputError:
-    return InputError(
-        f"{us.name} {how} the MR gland ({mr.volume_ml:.1f} ml), so they cannot be the same gland. "
-        "Check the patient, the structures and the voxel spacing."
-    )

@@ -16,7 +16,8 @@ _MODALITIES = {
 }
 
 
-def doubts(mr: Dataset | None, us: Dataset | None) -> Iterator[str]:
+def reasons(mr: Dataset | None, us: Dataset | None) -> Iterator[str]:
+    """Why the headers call for review."""
     if mr is not None and us is not None and _are_two_patients(mr, us):
         yield "By their headers, the MR and the ultrasound are of different patients. Check both."
     # Some planning systems label their ultrasound as MR, so two of MR prove nothing.

@@ -1,322 +1,426 @@
-"""The result of a fusion, and its files."""
+"""The result of a fusion."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.fusion import Registration, Warp
-from glandfit.fusion.template import Template
 from glandfit.fusion.warp import Spline
-from glandfit.geometry import Array, Surface, Volume
-from glandfit.io.files import PathLike
-from glandfit.io.images import encode_image
-from glandfit.io.meshes import encode_surface
+from glandfit.geometry import Array, Structure, Structures, Surface, Volume
+from glandfit.geometry.grid import PATIENT_AXES
+from glandfit.io.files import PathLike, is_path
 from glandfit.io.output import encode_json, save_folder
-from glandfit.io.tables import encode_table
 from glandfit.io.transforms import encode_transform, itk_transform
 from glandfit.pipeline.fuse import checks
-from glandfit.pipeline.fuse.cargo import read_cargo
-from glandfit.pipeline.fuse.carrying import Carried, Route, carry, encode_contours
-from glandfit.pipeline.fuse.frames import place
-from glandfit.pipeline.fuse.landmarks import Landmarks
-from glandfit.pipeline.fuse.sides import Side
-from glandfit.pipeline.segment.result import Result
-from glandfit.version import __version__
+from glandfit.pipeline.fuse.guides import Landmarks, PairSource
+from glandfit.pipeline.fuse.sides import Side, Source
+from glandfit.pipeline.fuse.transfer import (
+    Carried,
+    Original,
+    Route,
+    check_frame,
+    original,
+    read_carried,
+)
+from glandfit.pipeline.inputs import listed
+from glandfit.pipeline.sources import inputs_file
+from glandfit.pipeline.verdict import Level
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
-    from glandfit.io.images import Scan
-    from glandfit.pipeline.fuse.sides import GlandSource
+    from glandfit.fusion.template import Template
+    from glandfit.measures.margins import Target
+    from glandfit.pipeline.fuse.run import Setup
+    from glandfit.pipeline.segment.result import Result
 
-FORMAT_VERSION = 1
 KIND = "fuse"
-NOT_MEASURED = "not measured"
+EDITED = "edited"
+"""The folder in a result that holds what a person placed by eye."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
     """Two registered glands."""
 
-    mr: Side
+    setup: Setup
     us: Side
     registration: Registration
     fitted: Landmarks
-    checked: Landmarks
-    template: Template | None
+    edited: bool
 
     @cached_property
     def forth(self) -> Route:
-        return Route(self.mr, self.us, self.registration.to_us, self.registration.to_mr)
+        """From MR to ultrasound."""
+        return Route(self.setup.mr, self.us, self.registration, reverse=False)
 
     @cached_property
     def back(self) -> Route:
-        return Route(self.us, self.mr, self.registration.to_mr, self.registration.to_us)
+        """From ultrasound to MR."""
+        return Route(self.us, self.setup.mr, self.registration, reverse=True)
 
     @cached_property
     def held_out(self) -> Landmarks:
-        return self.checked.apart_from(self.fitted)
+        """The check landmarks that took no part in the fit."""
+        return self.setup.checked.apart_from(self.fitted)
 
     def errors_mm(self, landmarks: Landmarks) -> Array:
+        """How far each carried MR landmark lies from its partner."""
         on_mr, on_us = landmarks.points
         return np.linalg.norm(self.registration.to_us(on_mr) - on_us, axis=1)
 
     @cached_property
-    def doubts(self) -> tuple[str, ...]:
-        about_headers, _ = self.identity
+    def axes(self) -> checks.Axes:
+        """What the shapes and the landmarks say of the ultrasound's axes."""
+        marks = np.concatenate([self.fitted.points, self.held_out.points], 1)
+        clinical = self.registration.match.clinical
+        return checks.judge_axes(self.setup.mr, self.us, marks, clinical, self.setup.axes_from)
+
+    @cached_property
+    def reasons(self) -> tuple[str, ...]:
+        """To review the registration itself."""
+        mr, us, about_headers = self.setup.mr, self.us, list[str]()
+        # Without DICOM, pydicom is not imported.
+        if mr.dicom or us.dicom:
+            from glandfit.pipeline.fuse import identity
+
+            about_headers += identity.reasons(mr.header, us.header)
+        guided = len(self.fitted.names) > 1 or all(self.setup.urethra)
         return (
             *about_headers,
-            *self.mr.doubts,
-            *checks.doubts(self.mr, self.us, self.registration, guided=len(self.fitted.names) > 1),
+            *mr.reasons,
+            *us.reasons,
+            *self.axes.reasons,
+            *checks.about_match(mr, us, self.registration, guided=guided),
             *checks.about_errors(self.errors_mm(self.fitted), "fitted"),
             *checks.about_errors(self.errors_mm(self.held_out), "check"),
         )
 
-    @cached_property
-    def identity(self) -> tuple[list[str], dict[str, str]]:
-        """The DICOM headers' doubts, and the patients. Without DICOM, pydicom is not imported."""
-        mr, us = self.mr.header, self.us.header
-        if mr is None and us is None:
-            return [], {}
-        from glandfit.pipeline.fuse import identity
-
-        return list(identity.doubts(mr, us)), identity.subject(mr, us)
-
     @property
-    def notes(self) -> tuple[str, ...]:
-        notes = [*self.mr.notes, *self.us.notes]
+    def notes(self) -> list[str]:
+        """On how the inputs were read, and on what the fit made of them."""
+        setup, us = self.setup, self.us
+        notes = [each for each in (*setup.mr.notes, *us.notes) if not each.endswith(us.reasons)]
+        notes += [*self.fitted.notes, *setup.checked.notes]
         for side, gap in self.registration.match.cut_off.items():
             notes.append(
                 f"The ultrasound gland is cut off at the {side}. The MR gland keeps its shape "
                 f"there, and goes on for about {gap:.0f} mm."
             )
-        if self.us.volume_ml is None:
-            count = len(self.us.boundary.points)
+        if us.volume_ml is None:
+            count = len(us.boundary.points)
             notes.append(f"The MR shape completes the ultrasound gland from {count} points.")
-        if twice := len(self.checked.names) - len(self.held_out.names):
+        if all(setup.urethra):
+            notes.append("The urethra, as drawn on both sides, guided the fit.")
+        if twice := len(setup.checked.names) - len(self.held_out.names):
             notes.append(f"Check landmarks left out, because they took part in the fit: {twice}.")
-        return tuple(notes)
+        return [*notes, self.axes.note]
 
 
 class Fusion:
-    """A registration, and all that has been carried by it.
+    """A registration of MR to ultrasound, and all that has been carried by it.
 
-    With the verdict `fail` there is no registration, and asking for one raises `InputError`.
+    Positions on ultrasound are in its own coordinates, in millimetres. With the verdict `fail`
+    there is no registration, and asking for one raises `InputError`.
+
+    Attributes:
+        setup: The inputs as they were read.
+        carried: Each file or object that has been carried.
+
+    Example:
+        >>> fusion = glandfit.fuse("mask.nii.gz", "ultrasound_rtstruct.dcm")
+        >>> fusion.to_us([0, 0, 0]).round(-1).tolist()
+        [200.0, 200.0, 200.0]
     """
 
-    def __init__(self, outcome: Pair | Result) -> None:
-        self._outcome = outcome
-        self._sources: dict[str, Path | None] = {}
+    def __init__(self, setup: Setup, outcome: Pair | Result) -> None:
+        self.setup, self._outcome = setup, outcome
         self.carried: list[Carried] = []
+        self._margins: tuple[list[Carried], list[Target]] | None = None
+        self.template: Template | None = None
+        """The needle template, if one was given."""
+        if not isinstance(outcome, Pair):
+            return
+        layout, origin = (setup.options.get(key) for key in ("template", "template_origin"))
+        if layout is not None or origin is not None:
+            from glandfit.fusion.template import place_template
+
+            gland = Structure("Prostate", surface=self.surface)
+            self.template = place_template(layout, origin, gland, _needle_directions(outcome.us))
+        for each in setup.originals:
+            self._add(each)
 
     def __repr__(self) -> str:
-        return f"Fusion(verdict={self.verdict!r}, reasons={self.reasons}, carried={self.carried})"
+        return f"<Fusion {self.verdict}: {len(self.carried)} carried>"
+
+    def _repr_html_(self) -> str:
+        from glandfit.report.notebook import notebook_html
+
+        rows = self.targets if self.carried else []
+        return notebook_html(f"Fusion: {self.verdict}", reasons=self.reasons, rows=rows)
 
     @property
-    def _pair(self) -> Pair:
-        if isinstance(self._outcome, Result):
-            raise InputError(f"The MR scan shows no credible gland. {' '.join(self.reasons)}")
+    def pair(self) -> Pair:
+        """The two sides and their registration."""
+        if not isinstance(self._outcome, Pair):
+            raise InputError(f"The scan shows no credible gland. {' '.join(self.reasons)}")
         return self._outcome
 
     @property
-    def verdict(self) -> Literal["pass", "review", "fail"]:
-        if isinstance(self._outcome, Result):
-            return "fail"
-        return "review" if self.reasons else "pass"
+    def verdict(self) -> Level:
+        """`pass` if there is no reason for review, `fail` if a scan shows no gland, or `review`."""
+        return "fail" if self.setup.failure else "review" if self.reasons else "pass"
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        if isinstance(self._outcome, Result):
+        """Why it did not pass, as sentences."""
+        if self.setup.failure:
             return self._outcome.reasons
-        return (*self._outcome.doubts, *(doubt for each in self.carried for doubt in each.doubts))
+        reasons = [*self.pair.reasons, *(text for each in self.carried for text in each.reasons)]
+        for each in self.margins:
+            if self.pair.us.dicom and each.structure.outside_ml(self.pair.forth.planes):
+                reasons.append(
+                    f"Part of {each.name} lies where the ultrasound has no slice, so the structure "
+                    "set lacks it."
+                )
+            reasons += filter(None, [each.warning])
+        return tuple(reasons)
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """Sentences on how the inputs were read, and on what became of them."""
         notes = [*self._outcome.notes, *(note for each in self.carried for note in each.notes)]
-        targets = self.targets if self.carried else []
-        if off := [each["name"] for each in targets if each.get("hole", "") is None]:
-            notes.append(f"No hole of the template reaches {', '.join(off)}.")
+        if self.template:
+            notes += self.template.notes(Structure("Prostate", surface=self.surface))
+            if off := [each["name"] for each in self.targets if each["hole"] is None]:
+                notes.append(f"No hole of the template reaches {', '.join(off)}.")
         return tuple(notes)
 
     @property
     def to_us(self) -> Warp:
         """Takes (..., 3) MR points to the ultrasound."""
-        return self._pair.registration.to_us
+        return self.pair.registration.to_us
 
     @property
     def to_mr(self) -> Warp:
         """Takes (..., 3) ultrasound points to the MR."""
-        return self._pair.registration.to_mr
+        return self.pair.registration.to_mr
 
     @property
     def mr_to_us(self) -> sitk.Transform:
         """`to_us` for SimpleITK. It resamples an ultrasound image onto the MR."""
-        return _for_itk(self.to_us)
+        return itk_transform(encode_warp(self.to_us))
 
     @property
     def us_to_mr(self) -> sitk.Transform:
         """`to_mr` for SimpleITK. It resamples an MR image onto the ultrasound."""
-        return _for_itk(self.to_mr)
+        return itk_transform(encode_warp(self.to_mr))
+
+    def error95_mm(self, points: Array) -> Array:
+        """For (n, 3) MR points, the radius that holds the true place 19 times in 20."""
+        return self.pair.registration.error95_mm(np.reshape(points, (-1, 3)))
 
     @cached_property
     def surface(self) -> Surface:
         """The whole MR gland, on ultrasound."""
-        gland = self._pair.mr.boundary.surface
+        gland = self.setup.mr.boundary.surface
         assert gland
-        return Surface(self.to_us(gland.vertices), gland.faces)
+        return Surface(self.to_us(gland.vertices), gland.faces).outward()
 
     @cached_property
     def mask(self) -> Volume:
         """The same on the ultrasound's grid."""
-        return self.surface.rasterised(self._pair.forth.grid)
+        return self.surface.rasterised(self.pair.forth.grid)
+
+    @cached_property
+    def us_gland(self) -> Structure:
+        """The ultrasound's gland: as drawn, or else the MR's bent through the given points."""
+        if isinstance(gland := self.pair.us.gland, Volume):
+            return Structure("Prostate", gland)
+        return Structure("Prostate", surface=self.pair.registration.completed)
 
     @property
     def target_errors_mm(self) -> Array | None:
         """At each check landmark that took no part in the fit. None if there is none."""
-        errors = self._pair.errors_mm(self._pair.held_out)
+        errors = self.pair.errors_mm(self.pair.held_out)
         return errors if len(errors) else None
 
     @property
+    def on_us(self) -> list[Carried]:
+        """What was carried to the ultrasound."""
+        return [each for each in self.carried if not each.original.back]
+
+    @property
+    def structures(self) -> Structures:
+        """Every structure that was carried to the ultrasound, and then the margins' targets."""
+        carried = (each for file in self.on_us for each in file.structures)
+        members = (*carried, *(each.structure for each in self.margins))
+        return Structures(members, "The fusion", grid=self.pair.forth.grid)
+
+    @property
     def targets(self) -> list[dict[str, Any]]:
-        """Each point and lesion on ultrasound, with its place on the template if there is one."""
-        template = self._pair.template
+        """The rows of `targets.csv`: each point and lesion on ultrasound, with its error."""
         return [
-            {"name": target.name}
-            | dict(zip("xyz", target.position.round(2).tolist(), strict=True))
-            | {"volume_ml": target.volume_ml and round(target.volume_ml, 3)}
-            | (template.address(target.position) if template else {})
-            for each in self._on_us
-            for target in each.targets
+            row
+            | (self.template.address(np.array([row[k] for k in "xyz"])) if self.template else {})
+            for each in self.on_us
+            for row in each.targets
         ]
 
     @property
-    def _on_us(self) -> list[Carried]:
-        return [each for each in self.carried if each.to == "ultrasound"]
+    def margins(self) -> list[Target]:
+        """The target volumes that `margins` asked for, on the ultrasound's grid."""
+        wanted, pair = listed(self.setup.options.get("margins")), self.pair
+        if wanted and (self._margins is None or self._margins[0] is not self.carried):
+            from glandfit.pipeline.fuse.margins import grown
 
-    def carry(self, source: GlandSource | Scan, *, back: bool = False) -> Carried:
+            carried = [each for file in self.on_us for each in file.structures]
+            drawn = [each for each in pair.us.drawn or () if each.named and each.is_solid]
+            drawn += [replace(each, name="Urethra") for each in self.setup.urethra[1:] if each]
+            drawn = list({each.kind or each: each for each in drawn if each.is_solid}.values())
+            drawn = [each for each in drawn if each.kind is not anatomy.PROSTATE]
+            grid, errors = pair.forth.reach, self._errors_by_structure()
+            targets = grown(wanted, self.us_gland, carried, drawn, errors, grid, pair.us.axes)
+            self._margins = self.carried, targets
+        return self._margins[1] if self._margins else []
+
+    @property
+    def needles(self) -> list[dict[str, Any]]:
+        """The rows of `needles.csv`: where each needle meets a target or nears the urethra."""
+        if not self.template:
+            return []
+        from glandfit.fusion.template import URETHRA_MM
+
+        structures = self.structures
+        aimed_at = []
+        for each in structures:
+            if each.is_solid and (each.kind in anatomy.TARGETS or each.kind is None):
+                aimed_at.append(each)
+            elif each.points is not None and each.kind is not anatomy.URETHRA:
+                marks = zip(each.point_names, each.points, strict=True)
+                aimed_at += [Structure(name, points=point[None]) for name, point in marks]
+        errors = {row["name"]: row["error95_mm"] for row in self.targets}
+        distance = self.setup.options.get("urethra_distance")
+        return self.template.needles(
+            [each for each in aimed_at if each.is_solid or each.name in errors],
+            margins_mm=errors | self._errors_by_structure(),
+            urethra=self.setup.urethra[1] or next(iter(structures.of_kind(anatomy.URETHRA)), None),
+            urethra_mm=URETHRA_MM if distance is None else distance,
+            gland=self.us_gland,
+        )
+
+    def carry(self, source: Source, *, back: bool = False) -> Carried:
         """Move a mask, image, mesh, point table, markups file, RTSTRUCT or SEG. `save` writes it.
 
-        It goes from MR to ultrasound, unless it is plainly the ultrasound's or `back` says so.
+        Args:
+            source: A file or object on the MR.
+            back: Whether it is on the ultrasound instead, and goes to the MR.
+
+        Returns:
+            It on the other side.
+
+        Raises:
+            InputError: It cannot be in that side's frame, or another carried file has its name.
         """
-        pair = self._pair
-        grids = [getattr(side.gland, "grid", None) for side in (pair.mr, pair.us)]
-        cargo = read_cargo(source, len(self.carried) + 1, [grid for grid in grids if grid])
-        key, path = cargo.file_name.casefold(), Path(cargo.clues.name).expanduser().resolve()
-        if self._sources.get(key, path) != path:
-            raise InputError(
-                f"{cargo.clues.name} has the same name as another carried file. Rename one."
-            )
-        placement = place(cargo.clues, cargo.file_name, pair.mr, pair.us, said_us=back)
-        carried = carry(cargo, pair.forth if placement.on_mr else pair.back, placement, pair.doubts)
-        self._sources[key] = path
-        self.carried = [*(each for each in self.carried if each.name != carried.name), carried]
-        return carried
+        start = self.pair.us if back else self.setup.mr
+        return self._add(
+            original(source, read_carried(source), len(self.carried) + 1, start, back=back)
+        )
+
+    def refit(
+        self,
+        us: Volume | Array | None = None,
+        landmarks: PairSource | Landmarks | None = None,
+        *,
+        edited: bool = False,
+    ) -> Fusion:
+        """The same fusion with another ultrasound gland or other landmarks, as for `Setup.fit`."""
+        pair = self.pair
+        setup = replace(self.setup, originals=[each.original for each in self.carried])
+        own = None if pair.us is setup.us else pair.us.gland
+        landmarks = pair.fitted if landmarks is None else landmarks
+        return setup.fit(own if us is None else us, landmarks, edited=edited or pair.edited)
 
     def to_json(self) -> dict[str, Any]:
-        """The content of `result.json`."""
-        head = {
-            "format_version": FORMAT_VERSION,
-            "verdict": self.verdict,
-            "reasons": list(self.reasons),
-            "notes": list(self.notes),
-        }
-        if isinstance(self._outcome, Result):
-            return head | {"volume_ml": None, "provenance": self._outcome.provenance}
-        pair, registration = self._pair, self._pair.registration
-        errors, template = self.target_errors_mm, pair.template
-        return head | {
-            "volume_ml": round(self.surface.volume_ml, 2),
-            "mr_volume_ml": _rounded(pair.mr.volume_ml),
-            "us_volume_ml": _rounded(pair.us.volume_ml),
-            "target_error_mm": NOT_MEASURED if errors is None else _rounded(errors.mean()),
-            "check_landmarks": _listed(pair, pair.held_out, "error_mm"),
-            "fitted_landmarks": _listed(pair, pair.fitted, "residual_mm"),
-            "rotation_degrees": checks.turn_degrees(registration).round(1).tolist(),
-            "jacobian_min": _rounded(registration.jacobians.min()),
-            "jacobian_max": _rounded(registration.jacobians.max()),
-            "round_trip_mm": round(registration.round_trip_mm, 3),
-            "contour_misfit_mm": _rounded(registration.match.misfit_mm),
-            "cut_off_mm": {side: _rounded(gap) for side, gap in registration.match.cut_off.items()},
-            "transforms": {
-                "mr_to_us.tfm": "Takes MR points to ultrasound points.",
-                "us_to_mr.tfm": "Takes ultrasound points to MR points.",
-            },
-            "carried": [{"files": list(each.files), "to": each.to} for each in self.carried],
-            "targets": self.targets,
-            "provenance": {
-                "version": __version__,
-                "segmentation": pair.mr.provenance,
-                "options": {
-                    "rigid": registration.spline is None,
-                    "template_origin": template and template.origin.tolist(),
-                },
-            },
-        }
+        """The content of `result.json`. It names no patient and no folder."""
+        from glandfit.pipeline.fuse.outputs import summary
 
-    def files(self) -> dict[str, bytes]:
-        """What `save` writes, by name."""
-        summary = self.to_json()
-        files = {"result.json": encode_json(summary)}
-        if isinstance(self._outcome, Result):
-            return self._outcome.files() | files
-        files |= {
-            "report.html": self._report(summary).encode(),
-            "mr_to_us.tfm": encode_transform(self.mr_to_us),
-            "us_to_mr.tfm": encode_transform(self.us_to_mr),
-            "gland.nii.gz": encode_image(self.mask),
-            "gland.stl": encode_surface(self.surface),
-        }
-        if summary["targets"]:
-            files["targets.csv"] = encode_table(summary["targets"])
-        for each in self.carried:
-            files |= {f"carried/{name}": data for name, data in each.files.items()}
-        if grid := self._pair.forth.dicom_grid:
-            from glandfit.io.dicom.rtstruct import outline_of
+        return summary(self)
 
-            outlines = [outline for each in self._on_us for outline in each.outlines]
-            outlines.append(outline_of("MR gland", self.surface.rasterised(grid)))
-            files["rtstruct.dcm"] = encode_contours(self._pair.us, outlines, self.reasons)
-        return files
+    def files(self, folder: PathLike | None = None) -> dict[str, bytes]:
+        """What `save` writes, by name. With the `folder`, also the record of its inputs."""
+        from glandfit.pipeline.fuse.outputs import files
+
+        if failure := self.setup.failure:
+            return failure.files() | {"result.json": encode_json(self.to_json())}
+        return files(self) | ({} if folder is None else inputs_file(folder, self._arguments()))
 
     def save(self, folder: PathLike) -> Path:
-        """Write every output, in place of an earlier fusion's."""
-        return save_folder(folder, self.files(), kind=KIND)
+        """Write every output, in place of an earlier fusion's, and return the folder."""
+        return save_folder(folder, self.files(folder), kind=KIND)
 
-    def _report(self, summary: dict[str, Any]) -> str:
-        from glandfit.report.fusion import Shown, fusion_report
+    def _add(self, item: Original) -> Carried:
+        route = self.pair.back if item.back else self.pair.forth
+        others = [each for each in self.carried if each.name.casefold() != item.name.casefold()]
+        if any(_path(e.original) != _path(item) for e in self.carried if e not in others):
+            raise InputError(
+                f"{item.source} has the same name as another carried file. Rename one."
+            )
+        check_frame(item, route.start, route.end)
+        self.carried = [*others, Carried(item, route, lambda: self.pair.reasons)]
+        return self.carried[-1]
 
-        us = self._pair.us
-        images = [each.volume for each in self._on_us if each.volume and not each.masks]
-        shown = Shown(
-            moved=self.surface,
-            drawn=us.boundary.surface or us.boundary.points,
-            structures=[mask for each in self._on_us for mask in each.masks],
-            image=us.scan.volume if us.scan else next(iter(images), None),
-            image_is_mr=us.scan is None,
-        )
-        _, patients = self._pair.identity
-        return fusion_report(summary, shown, patients)
+    def _errors_by_structure(self) -> dict[str, float]:
+        """For each carried volume, the largest error of its parts."""
+        errors: dict[str, float] = {}
+        for file in self.on_us:
+            for part, row in zip(file.original.parts, file.targets, strict=True):
+                if part.volume_ml:
+                    name = file.original.structures[part.structure].name
+                    errors[name] = max(errors.get(name, 0), row["error95_mm"])
+        return errors
 
-
-def _for_itk(warp: Warp) -> sitk.Transform:
-    return itk_transform(
-        [
-            (step.knots, step.coefficients) if isinstance(step, Spline) else step
-            for step in warp.steps
+    def _arguments(self) -> dict[str, Any]:
+        arguments = dict(self.setup.options)
+        for key, back in (("carry", False), ("carry_back", True)):
+            items = [each.original for each in self.carried if each.original.back == back]
+            arguments[key] = [_path(each) or each.source for each in items]
+        arguments["margins"] = [
+            each if isinstance(each, str) else each.spec()
+            for each in listed(arguments.get("margins"))
         ]
+        if isinstance(labels := arguments.get("labels"), dict):
+            arguments["labels"] = ",".join(f"{key}={name}" for key, name in labels.items())
+        if (origin := arguments.get("template_origin")) is not None and not isinstance(origin, str):
+            arguments["template_origin"] = [float(each) for each in origin]
+        for key in ("template", "labels"):
+            if is_path(value := arguments.get(key)) and Path(value).suffix in (".json", ".toml"):
+                arguments[key] = Path(value).absolute()
+        return arguments
+
+
+def encode_warp(warp: Warp) -> bytes:
+    """As a `.tfm` file."""
+    return encode_transform(
+        [(s.knots, s.coefficients) if isinstance(s, Spline) else s for s in warp.steps]
     )
 
 
-def _listed(pair: Pair, landmarks: Landmarks, key: str) -> list[dict[str, Any]]:
-    errors = zip(landmarks.names, pair.errors_mm(landmarks), strict=True)
-    return [{"name": name, key: _rounded(error)} for name, error in errors]
+def _needle_directions(us: Side) -> Array:
+    """Columns toward superior, posterior and left, along the ultrasound's own voxels or planes."""
+    from glandfit.geometry import Grid
+
+    if (grid := us.grid or getattr(us.gland, "grid", None)) is None:
+        return us.axes.T @ PATIENT_AXES
+    return us.axes.T @ Grid(grid.shape, grid.origin, us.axes @ grid.steps).axial().directions
 
 
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(float(value), 2)
+def _path(item: Original) -> Path | None:
+    return Path(item.source).expanduser().resolve() if is_path(item.source) else None

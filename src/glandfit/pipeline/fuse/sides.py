@@ -1,4 +1,4 @@
-"""The two sides of a fusion, each read from whatever holds its gland."""
+"""The two sides of a fusion: each one's gland, its image and which way its axes run."""
 
 from __future__ import annotations
 
@@ -12,242 +12,199 @@ import numpy as np
 from glandfit.errors import InputError
 from glandfit.fusion import Boundary
 from glandfit.fusion.outlines import crossing_outlines
-from glandfit.geometry import Array, Grid, Surface, Volume
-from glandfit.geometry.masks import cleaned
-from glandfit.io.files import IMAGE_SUFFIXES, MESH_SUFFIXES, existing, suffix_of
-from glandfit.io.images import Scan, is_path, name_of, read_image, read_scan
-from glandfit.io.masks import holds_voxels, read_mask
-from glandfit.io.points import POINT_SUFFIXES, read_points
-from glandfit.pipeline.segment.result import Result
+from glandfit.fusion.resampling import turned_volume
+from glandfit.geometry import Array, Grid, Structure, Structures, Volume
+from glandfit.io.axes import states_axes
+from glandfit.io.files import is_path, name_of
+from glandfit.io.images import Scan
+from glandfit.io.read import format_of, read, read_scan, read_structures
+from glandfit.pipeline.inputs import drawn_gland
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-    from glandfit.io.dicom.outlines import StructureSet
+    from glandfit.io.dicom.study import Series
     from glandfit.io.images import ImageSource
-    from glandfit.io.masks import MaskSource
+    from glandfit.io.read import StructureSource
+    from glandfit.pipeline.segment.result import Result
 
-GlandSource: TypeAlias = "MaskSource | Array"
+Source: TypeAlias = "StructureSource | Scan | Array"
 
+MR, ULTRASOUND = "MR", "ultrasound"
 GLAND_ML = (2.0, 1000.0)
 """Beyond any prostate, either way."""
-MIN_POINTS = 8
-_ORDER = "The MR comes first, and then the contour of the ultrasound gland."
+ORDER = "The MR comes first, and then the contour of the ultrasound gland."
 _FEWEST_PLANES = 5
 """Fewer contours than this are outlines here and there, not the gland from end to end."""
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
+    """The MR or the ultrasound, in its own coordinates.
+
+    Attributes:
+        modality: `MR` or `ultrasound`.
+        name: What messages call its gland.
+        gland: A mask, or (n, 3) points on the boundary, or None until there is either.
+        drawn: All that the gland's file holds.
+        scan: Its image.
+        axes: (3, 3), from its coordinates to patient axes.
+        notes: Sentences on how it was read.
+        reasons: Sentences on why it needs review.
+        provenance: Of the segmentation, if glandfit made it.
+    """
+
     modality: str
-    """`MR` or `ultrasound`."""
     name: str
-    """For messages."""
-    gland: Volume | Array
-    """A mask, or (n, 3) points on the boundary."""
-    grid: Grid | None = None
-    """Of the user's own voxels, if there are any."""
+    gland: Volume | Array | None = None
+    drawn: Structures | None = None
     scan: Scan | None = None
-    structure_set: StructureSet | None = None
-    frame_of_reference: str = ""
-    header: Dataset | None = field(default=None, repr=False)
-    """Of its DICOM images, or else of its RTSTRUCT or SEG."""
+    axes: Array = field(default_factory=lambda: np.eye(3))
     notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
     provenance: dict[str, Any] | None = field(default=None, repr=False)
-    """Of the segmentation, if glandfit made it."""
 
     @cached_property
     def boundary(self) -> Boundary:
+        """In patient axes."""
         if isinstance(self.gland, Volume):
-            return Boundary.of_mask(self.gland)
-        return Boundary.of_points(self.gland)
+            return Boundary.of_mask(turned_volume(self.gland, self.axes))
+        assert self.gland is not None
+        return Boundary.of_points(self.gland @ self.axes.T)
 
     @property
     def volume_ml(self) -> float | None:
-        return self.gland.volume_ml if isinstance(self.gland, Volume) else None
+        """Of a gland that was drawn whole."""
+        return float(self.gland.volume_ml) if isinstance(self.gland, Volume) else None
+
+    @property
+    def grid(self) -> Grid | None:
+        """Of the user's own voxels, if there are any."""
+        return self.scan.volume.grid if self.scan else self.drawn.grid if self.drawn else None
+
+    @property
+    def dicom(self) -> Series | Structures | None:
+        """Its DICOM images, or else its RTSTRUCT or SEG."""
+        if self.scan and self.scan.dicom:
+            return self.scan.dicom
+        return self.drawn if self.drawn and self.drawn.format in ("rtstruct", "seg") else None
+
+    @property
+    def header(self) -> Dataset | None:
+        """Of those."""
+        return self.dicom.header if self.dicom else None
+
+    @property
+    def frame_of_reference(self) -> str:
+        """Its DICOM frame of reference, or empty."""
+        return self.dicom.frame_of_reference if self.dicom else ""
+
+    def beyond_mm(self, points: Array) -> Array:
+        """Roughly how far (n, 3) points lie outside its gland."""
+        return self.boundary.beyond_mm(points @ self.axes.T)
 
 
-def segmented(source: object, series: str | int | None, structure: str | None) -> Result | None:
-    """The result of `segment` if the source is a scan, or is such a result already."""
-    if isinstance(source, Result):
-        return source
-    if isinstance(source, Scan) or (structure is None and holds_scan(source)):
-        from glandfit.pipeline.segment.run import segment
+def read_source(source: Source, role: str, *, drawn: bool = False) -> Scan | Structures:
+    """What a file or object holds. With `drawn`, a DICOM folder means its RTSTRUCT or SEG."""
+    if isinstance(source, np.ndarray):
+        if source.shape[1:] != (3,) or not len(source) or not np.isfinite(source).all():
+            raise InputError(
+                f"The {role} is an array of shape {source.shape}. Give (n, 3) finite points in "
+                "LPS millimetres, or an image that knows where its voxels lie."
+            )
+        points = Structure("points", points=source.astype(float), named=False)
+        return Structures((points,), f"The {role}", "points")
+    if drawn and is_path(source) and format_of(source) == "dicom":
+        return read_structures(source)
+    found = read(source)
+    in_memory = isinstance(found, Structures) and not is_path(source) and found is not source
+    return replace(found, source=f"The {role}") if in_memory else found  # type: ignore[call-arg]
 
-        return segment(source, series=series)
-    return None
 
-
-def side_of_result(result: Result) -> Side:
+def segmented_side(side: Side, result: Result) -> Side:
+    """A side with the gland that `segment` has found on its scan, turned into patient axes."""
     assert result.mask is not None
-    series = result.scan.dicom
-    return Side(
-        "MR",
-        "The MR scan",
-        result.mask,
-        result.mask.grid,
-        result.scan,
-        frame_of_reference=series.frame_of_reference if series else "",
-        header=series.header if series else None,
-        notes=tuple(f"MR: {note}" for note in result.notes),
-        doubts=tuple(f"MR gland: {reason}" for reason in result.reasons),
+    return replace(
+        side,
+        gland=turned_volume(result.mask, side.axes.T),
+        scan=side.scan or result.scan,
+        notes=tuple(dict.fromkeys((*side.notes, *_about(side, result.notes)))),
+        reasons=(*side.reasons, *(f"{side.modality} gland: {each}" for each in result.reasons)),
         provenance=result.provenance,
     )
 
 
-def read_side(
-    modality: str, source: GlandSource, structure: str | None, image: ImageSource | None = None
-) -> Side:
-    """A drawn gland, with the image that it was drawn on if that is given or lies beside it."""
+def drawn_side(side: Side, found: Structures, structure: str | None) -> Side:
+    """A side with the gland in a file: one solid of a credible size, or points on its boundary."""
+    option = "--mr-structure" if side.modality == MR else "--us-structure"
     try:
-        side = _as_drawn(modality, source, structure)
+        gland, notes, reasons = _gland(found, structure, whole=side.modality == MR)
     except InputError as error:
-        option = "--mr-structure" if modality == "MR" else "--us-structure"
         raise InputError(str(error).replace("--structure", option)) from error
-    side = _solid(side, side.gland) if isinstance(side.gland, Volume) else side
-    if not isinstance(side.gland, Volume):
-        _check_spread(side, side.gland)
-    return side if image is None else _with_image(side, image)
-
-
-def is_dicom(path: Any) -> bool:
-    """By elimination: DICOM files have any extension or none."""
-    known = (*IMAGE_SUFFIXES, *MESH_SUFFIXES, *POINT_SUFFIXES)
-    return Path(path).is_dir() or suffix_of(path) not in known
-
-
-def holds_scan(source: Any) -> bool:
-    """Whether it has greys, as against labels, probabilities, contours or points."""
-    if isinstance(source, Surface | np.ndarray):
-        return False
-    if is_path(source) and is_dicom(source):
-        from glandfit.io.dicom.study import image_series
-
-        return bool(image_series(source))
-    if is_path(source) and suffix_of(source) not in set(IMAGE_SUFFIXES) - {".seg.nrrd"}:
-        return False
-    return has_greys(read_image(source, "MR gland"))
-
-
-def has_greys(volume: Volume) -> bool:
-    """A mask, however blurred or noisy, has few voxels between its lowest and highest values."""
-    values = volume.array.ravel()[:: volume.array.size // 50_000 | 1].astype(np.float32)
-    values = values[np.isfinite(values)]
-    if len(np.unique(values)) < 40:
-        return False
-    low, high = np.quantile(values, [0.001, 0.999])
-    share = (values - low) / max(high - low, 1e-30)
-    return bool(((share > 0.1) & (share < 0.8)).sum() > 2 * (share >= 0.8).sum())
-
-
-def checked_points(points: Array, name: str) -> Array:
-    if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all() or not len(points):
+    if side.modality == MR and not isinstance(gland, Volume):
         raise InputError(
-            f"{name} is an array of shape {points.shape}. Give (n, 3) finite points in LPS "
-            "millimetres, or an image that knows where its voxels lie."
+            f"{found.source} has only points or a few outlines, and the MR gland must be whole. "
+            f"{ORDER}"
         )
-    return points.astype(float)
+    about = f"{side.modality} gland: {{}}".format
+    return replace(
+        side,
+        name=found.source,
+        gland=gland,
+        drawn=found,
+        notes=tuple(map(about, notes)),
+        reasons=tuple(about(each.replace("--structure", option)) for each in reasons),
+    )
 
 
-def plane_grid(found: StructureSet, index: int) -> Grid | None:
-    """A grid with one slice in each plane of a structure's contours."""
-    planes = found.structures[index].planes
-    if planes is None or planes.spacing is None or len(planes.heights) < 3:
-        return None
-    own, gaps = planes.own_grid(planes.spacing), round(np.ptp(planes.heights) / planes.spacing)
-    step = planes.normal * np.ptp(planes.heights) / gaps
-    origin = own.origin + planes.normal * (planes.heights[0] - own.origin @ planes.normal) - step
-    return Grid((gaps + 3, *own.shape[1:]), origin, np.column_stack([step, own.steps[:, 1:]]))
-
-
-def _as_drawn(modality: str, source: GlandSource, structure: str | None) -> Side:
-    name = name_of(source, f"{modality} gland")
-    if isinstance(source, np.ndarray):
-        return Side(modality, name, checked_points(source, name))
-    if is_path(source) and suffix_of(source) in POINT_SUFFIXES:
-        return Side(modality, name, read_points(source).positions)
-    if is_path(source) and is_dicom(source):
-        return _of_dicom(modality, existing(source), structure)
-    if structure is None and modality != "MR" and holds_scan(source):
-        raise InputError(
-            f"{name} looks like a scan, and glandfit does not segment ultrasound. {_ORDER}"
-        )
-    mask = read_mask(source, structure=structure)
-    return Side(modality, name, mask, mask.grid if holds_voxels(source) else None)
-
-
-def _of_dicom(modality: str, path: Path, structure: str | None) -> Side:
-    from glandfit.io.dicom.outlines import StructureSet
-    from glandfit.io.dicom.structures import read_structures
-    from glandfit.io.dicom.study import image_series
-
-    try:
-        found = read_structures(path)
-    except InputError as error:
-        if modality != "MR" and holds_scan(path):
-            raise InputError(f"{error} {_ORDER}") from error
-        raise
-    index = found.choose(structure)
-    frame = found.structures[index].frame_of_reference
-    if isinstance(found, StructureSet):
-        outline, grid = found.structures[index], plane_grid(found, index)
-        drawn = [*outline.closed, *outline.lines, *outline.points]
-        whole = grid is not None and (modality == "MR" or grid.shape[0] >= _FEWEST_PLANES + 2)
-        gland = found.mask(index, grid) if whole or not drawn else np.concatenate(drawn)
-        side = Side(modality, found.name, gland, structure_set=found)
-    else:
-        side = Side(modality, found.name, found.mask(index))
-    side = replace(side, frame_of_reference=frame, header=found.header)
-    frames = image_series(path)
-    beside = [uid for uid in frames if uid == found.series_uid]
-    beside = beside or [uid for uid in frames if frame and frames[uid] == frame]
-    return _with_image(side, path, beside[0]) if len(beside) == 1 else side
-
-
-def _with_image(side: Side, image: ImageSource, series: str | None = None) -> Side:
-    drawn_on = side.structure_set.series_uid if side.structure_set else ""
-    scan = read_scan(image, series, any_series=True, drawn_on=drawn_on)
-    name = name_of(image, f"{side.modality} image")
-    frame = scan.dicom.frame_of_reference if scan.dicom else ""
-    if frame and side.frame_of_reference and frame != side.frame_of_reference:
+def with_image(
+    side: Side, image: ImageSource | Scan, step_mm: float | None = None, axes: str | None = None
+) -> Side:
+    """A side with the image that its gland was drawn on."""
+    scan = read_scan(image, any_series=True, drawn=side.drawn, step_mm=step_mm, axes=axes)
+    name, frames = name_of(image, f"{side.modality} image"), {scan.frame_of_reference}
+    if len((frames | {side.frame_of_reference}) - {""}) > 1:
         raise InputError(
             f"{name} is in another frame of reference than {side.name}. Give the series that the "
             "gland was drawn on."
         )
-    if scan.volume.grid.contains(side.boundary.points).mean() < 0.5:
+    grid = scan.volume.grid
+    if side.gland is not None and grid.contains(side.boundary.points @ side.axes).mean() < 0.5:
         raise InputError(
             f"{name} does not show the {side.modality} gland, which lies outside it. Give the "
             "image that the gland was drawn on."
         )
-    frame = frame or side.frame_of_reference
-    header = scan.dicom.header if scan.dicom else side.header
-    return replace(side, scan=scan, grid=scan.volume.grid, frame_of_reference=frame, header=header)
+    notes = (*side.notes, *_about(side, scan.notes))
+    reasons = (*side.reasons, *getattr(scan.dicom, "reasons", ()))
+    return replace(side, scan=scan, notes=notes, reasons=reasons)
 
 
-def _solid(side: Side, mask: Volume) -> Side:
-    """With one solid gland of a credible size, or else the outlines of a few crossing slices."""
-    if (points := crossing_outlines(mask)) is not None:
-        return replace(side, gland=points)
-    mask, notes = cleaned(mask)
-    if not GLAND_ML[0] < mask.volume_ml < GLAND_ML[1]:
+def images_beside(source: object) -> bool:
+    """Whether a gland's DICOM folder or zip holds images too."""
+    if not is_path(source) or format_of(source) != "dicom":
+        return False
+    from glandfit.io.dicom.study import image_series
+
+    return bool(image_series(source))
+
+
+def without_axes(side: Side, *sources: object) -> str | None:
+    """The name of the first of a side's image files that doesn't say how it lies in the patient."""
+    paths = [Path(each).expanduser() for each in sources if is_path(each)]
+    if side.scan and not getattr(side.scan.dicom, "states_axes", True):
+        return str(paths[-1]) if paths else "The ultrasound"
+    silent = (path for path in paths if format_of(path) == "image" and not states_axes(path))
+    return next(map(str, silent), None)
+
+
+def check_spread(side: Side, fewest: int) -> None:
+    """Refuse boundary points that are too few, or lie in one plane."""
+    if not isinstance(points := side.gland, np.ndarray):
+        return
+    if (count := len(np.unique(points, axis=0))) < fewest:
         raise InputError(
-            f"{side.name} encloses {mask.volume_ml:.3g} ml, which no prostate does. Check that it "
-            "is the whole gland, and that its units are millimetres."
-        )
-    return replace(side, gland=mask, notes=tuple(f"{side.modality} gland: {n}" for n in notes))
-
-
-def _check_spread(side: Side, points: Array) -> None:
-    if side.modality == "MR":
-        raise InputError(
-            f"{side.name} has only points or a few outlines, and the MR gland must be whole. Check "
-            "the order of the inputs: MR, then ultrasound."
-        )
-    if (count := len(np.unique(points, axis=0))) < MIN_POINTS:
-        raise InputError(
-            f"{side.name} has {count} points, too few to place a gland. Give at least "
-            f"{MIN_POINTS}, spread over the whole boundary."
+            f"{side.name} has {count} points, too few to place a gland. Give at least {fewest}, "
+            "spread over the whole boundary."
         )
     axes = np.linalg.svd(points - points.mean(0), full_matrices=False)[2]
     extents = np.ptp(points @ axes.T, axis=0)
@@ -256,3 +213,38 @@ def _check_spread(side: Side, points: Array) -> None:
             f"{side.name} lies in one plane, or nearly, so it says nothing of the gland's pitch "
             "and length. Give one axial and one sagittal outline."
         )
+
+
+def plane_grid(structure: Structure) -> Grid | None:
+    """A grid with one slice in each plane of a structure's contours, and one beyond each end."""
+    planes = structure.planes
+    if planes is None or planes.spacing is None or len(planes.heights) < 3:
+        return None
+    own, gaps = planes.own_grid(planes.spacing), round(np.ptp(planes.heights) / planes.spacing)
+    step = planes.normal * np.ptp(planes.heights) / gaps
+    origin = own.origin + planes.normal * (planes.heights[0] - own.origin @ planes.normal) - step
+    return Grid((gaps + 3, *own.shape[1:]), origin, np.column_stack([step, own.steps[:, 1:]]))
+
+
+def _gland(
+    found: Structures, structure: str | None, *, whole: bool
+) -> tuple[Volume | Array, tuple[str, ...], list[str]]:
+    chosen = found.choose(structure)
+    grid = plane_grid(chosen)
+    few = grid is None or (not whole and grid.shape[0] < _FEWEST_PLANES + 2)
+    if chosen.mask is not None and chosen.is_solid:
+        if (points := crossing_outlines(chosen.mask)) is not None:
+            return points, found.notes, []
+    elif few and chosen.surface is None and not chosen.is_empty:
+        return chosen.drawn_points(), found.notes, []
+    if chosen.is_solid and not GLAND_ML[0] < (volume := chosen.volume_ml) < GLAND_ML[1]:
+        raise InputError(
+            f"{found.source} encloses {volume:.3g} ml, which no prostate does. Check that it is "
+            "the whole gland, and that its units are millimetres."
+        )
+    gland = drawn_gland(found, structure, grid)
+    return gland.mask, gland.notes, [each.text for each in gland.reasons]
+
+
+def _about(side: Side, sentences: tuple[str, ...]) -> list[str]:
+    return [f"{side.modality}: {each}" for each in sentences]

@@ -1,0 +1,518 @@
+"""Moving a file's content to the other side, and writing it in the format that it came in."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from glandfit import anatomy
+from glandfit.errors import InputError
+from glandfit.fusion import Registration, Warp
+from glandfit.fusion.resampling import (
+    enlarged,
+    moved_image,
+    moved_mask,
+    sample_of,
+    with_moved_points,
+)
+from glandfit.geometry import Array, Grid, Structure, Structures, Surface, Volume
+from glandfit.geometry.masks import parts_of
+from glandfit.io.files import PathLike, is_path, name_of, stem_of, suffix_of
+from glandfit.io.images import Scan, encode_image
+from glandfit.io.label_maps import label_boxes, slices_of
+from glandfit.io.label_names import encode_names
+from glandfit.io.output import save_file
+from glandfit.io.points import Points, encode_points
+from glandfit.io.read import format_of, read_scan
+from glandfit.io.write import DICOM_KINDS, encode_structures
+from glandfit.pipeline.fuse.guides import NEAR_MM
+from glandfit.pipeline.fuse.sides import MR, Side, Source, plane_grid, read_source
+
+REACH_MM = 30.0
+"""Masks are kept this far round the gland, even beyond the field of view."""
+MAX_POINT_TARGETS = 200
+_VOXEL_MM = 0.75
+_SPECK_ML, _MOST_PARTS = 0.02, 50
+"""A smaller part of a structure, or a further one, is no target of its own."""
+_SUFFIXES = {".mhd": ".mha", ".nhdr": ".nrrd", ".vtk": ".mha"}
+"""An image's header and its data file become one file."""
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """From one side to the other."""
+
+    start: Side
+    end: Side
+    registration: Registration
+    reverse: bool
+
+    @property
+    def forth(self) -> Warp:
+        """Takes points to the far end."""
+        return self.registration.to_mr if self.reverse else self.registration.to_us
+
+    @property
+    def back(self) -> Warp:
+        """Brings them back."""
+        return self.registration.to_us if self.reverse else self.registration.to_mr
+
+    @cached_property
+    def _around(self) -> Grid:
+        gland = self.start.boundary.points[:: len(self.start.boundary.points) // 1000 + 1]
+        return Grid.covering(self.forth(gland @ self.start.axes), _VOXEL_MM, REACH_MM)
+
+    @property
+    def grid(self) -> Grid:
+        """The user's voxels at the far end, or else fine ones round the gland."""
+        return self.end.grid or self._around
+
+    @cached_property
+    def reach(self) -> Grid:
+        """The same lattice, with room all round the gland."""
+        return enlarged(self.grid, self._around.corners)
+
+    @cached_property
+    def planes(self) -> Grid:
+        """The slices in which DICOM contours must lie at the far end."""
+        if self.end.grid or not self.end.drawn:
+            return self.grid
+        solids = self.end.drawn.of_kind(anatomy.PROSTATE) + self.end.drawn.solids
+        drawn_on = next(filter(None, map(plane_grid, solids)), None)
+        return enlarged(drawn_on, self._around.corners) if drawn_on else self._around
+
+
+class Part(NamedTuple):
+    """A point, or one connected part of a structure: a row of `targets.csv`."""
+
+    name: str
+    structure: int
+    """Its index in its file."""
+    points: Array
+    """(n, 3), spread evenly through it."""
+    volume_ml: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Original:
+    """A file or object to be carried, as it was read.
+
+    Attributes:
+        name: Of the file that it will be written as.
+        source: As it was given.
+        structures: Each solid one has a mask. An image has none.
+        image: The values of an image or a probability map.
+        back: Whether it goes from the ultrasound to the MR.
+    """
+
+    name: str
+    source: Source = field(repr=False)
+    structures: Structures
+    image: Volume | None
+    back: bool
+
+    @cached_property
+    def samples(self) -> list[Array]:
+        """(n, 3) points all over each structure."""
+        return [
+            sample_of(each.mask) if each.mask and each.is_solid else each.drawn_points()
+            for each in self.structures
+        ]
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """Each single point, and each separate part of each solid, the largest first."""
+        parts, marks = [], []
+        for index, each in enumerate(self.structures):
+            if each.mask and each.is_solid:
+                box = each.mask.cropped()
+                labels, sizes = parts_of(box.array)
+                order = np.argsort(-sizes, kind="stable")[:_MOST_PARTS]
+                kept = order[: max(1, (sizes[order] * box.grid.voxel_ml >= _SPECK_ML).sum())]
+                for number, label in enumerate(kept, 1):
+                    part = box.with_array(labels == label + 1)
+                    name = f"{each.name} ({number})" if len(kept) > 1 else each.name
+                    parts.append(Part(name, index, sample_of(part), float(part.volume_ml)))
+            if each.points is not None:
+                named = zip(each.point_names, each.points, strict=True)
+                marks += [Part(name, index, point[None], None) for name, point in named]
+        return parts + marks * (len(marks) <= MAX_POINT_TARGETS)
+
+
+def read_carried(source: Source) -> Scan | Structures:
+    """What a file holds. Voxels that are neither scan nor mask, such as a dose, are an image."""
+    try:
+        return read_source(source, "carried object")
+    except InputError:
+        if isinstance(source, Volume) or (is_path(source) and format_of(source) == "image"):
+            return read_scan(source, any_series=True)  # type: ignore[arg-type]
+        raise
+
+
+def original(
+    source: Source, found: Scan | Structures, number: int, start: Side, *, back: bool
+) -> Original:
+    """Make a file ready to carry. `number` goes into the name of what comes from no file."""
+    image: Volume | None = None
+    if isinstance(found, Scan):
+        image = found.volume
+        where = name_of(source, "carried image")
+        found = Structures((), where, "image", found.volume.grid, found.frame_of_reference)
+        if 0 <= image.array.min() <= np.median(image.array) < 0.05 and image.array.max() <= 1:
+            # Probabilities, though their long tails look like greys.
+            likely = Structure("", image.with_array(image.array > 0.5), named=False)
+            found = replace(found, members=(likely,), format="probabilities")
+    elif found.format == "probabilities":
+        image = found.header.with_array(np.nan_to_num(found.header.array, posinf=0, neginf=0))
+    elif all(each.is_empty for each in found):
+        raise InputError(f"{found.source} is empty: nothing is drawn in it. Check its export.")
+    name = _file_name(source, found, number)
+    members = [_prepared(each, found, stem_of(name), start) for each in found]
+    if found.format == "labels" and any(each.number is None for each in members):
+        # Labels that are named only as parts of a union must still reach the carried map.
+        boxes, taken = label_boxes(found.header, found.source)[0], {e.number for e in members}
+        members += [
+            Structure(f"{stem_of(name)} {label}", box, named=False, number=label)
+            for label, box in boxes.items()
+            if label not in taken
+        ]
+    return Original(name, source, replace(found, members=tuple(members)), image, back)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Carried:
+    """One file or object on the other side. Each part is worked out when first asked for.
+
+    Attributes:
+        original: What it was.
+        route: How it came.
+        reasons_to_review: Gives the registration's own, which a DICOM file takes along.
+
+    Example:
+        >>> lesion = glandfit.fuse("mask.nii.gz", "ultrasound_rtstruct.dcm").carry("lesion.nii.gz")
+        >>> lesion, lesion.structures.names
+        (<Carried lesion.nii.gz to the ultrasound>, ['lesion'])
+    """
+
+    original: Original
+    route: Route
+    reasons_to_review: Callable[[], Sequence[str]]
+
+    def __repr__(self) -> str:
+        return f"<Carried {self.name} to the {self.to}>"
+
+    @property
+    def name(self) -> str:
+        """Of its file."""
+        return self.original.name
+
+    @property
+    def to(self) -> str:
+        """`ultrasound` or `MR`."""
+        return self.route.end.modality
+
+    @cached_property
+    def structures(self) -> Structures:
+        """Its structures, with their names, codes and colours. Masks are boxes of the far grid."""
+        return self._on(self.route.reach)
+
+    @cached_property
+    def contoured(self) -> Structures:
+        """The same, on the slices in which DICOM contours must lie."""
+        planes = self.route.planes
+        return self.structures if planes is self.route.grid else self._on(planes)
+
+    @cached_property
+    def volume(self) -> Volume | None:
+        """An image, a probability map or a label map; or None for any other kind of file."""
+        found, image = self.original.structures, self.original.image
+        if image:
+            return moved_image(image, self.route.back, self.route.grid)
+        if found.format not in ("labels", "seg.nrrd"):
+            return None
+        grid, stored = self._grid, found.header if found.format == "labels" else None
+        array = np.zeros(grid.shape, stored.array.dtype if stored else np.uint16)
+        for each in sorted(self.structures.solids, key=lambda each: -each.volume_ml):
+            if each.number and each.mask:
+                array[slices_of(each.mask.grid, grid)][each.mask.array] = each.number
+        return Volume(array, grid)
+
+    @property
+    def surface(self) -> Surface | None:
+        """A mesh."""
+        mesh = next((each for each in self.original.structures if each.surface), None)
+        return mesh and with_moved_points(mesh, self.route.forth).surface
+
+    @property
+    def points(self) -> Array | None:
+        """(n, 3): its single points."""
+        marked = [each.points for each in self.original.structures if each.points is not None]
+        return self.route.forth(np.concatenate(marked)) if marked else None
+
+    @cached_property
+    def targets(self) -> list[dict[str, Any]]:
+        """For each point, and the middle of each separate lesion: its place, volume and error."""
+        forth, rows = self.route.forth, []
+        for part in self.original.parts:
+            place, some = forth(part.points).mean(0), part.points[:: len(part.points) // 200 + 1]
+            volume = part.volume_ml and part.volume_ml * abs(forth.jacobians(some).mean())
+            on_mr = place if self.original.back else part.points.mean(0)
+            rows.append(
+                {"name": part.name}
+                | dict(zip("xyz", place.round(2).tolist(), strict=True))
+                | {"volume_ml": volume and round(float(volume), 3)}
+                | {
+                    "error95_mm": round(
+                        float(self.route.registration.error95_mm(on_mr[None])[0]), 1
+                    )
+                }
+            )
+        return rows
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how it was read, and on what it has become."""
+        found, notes = self.original.structures, list(self.original.structures.notes)
+        if self.original.image and not found.solids:
+            notes.append(f"{self.name} was carried as an image, so it has no row of targets.csv.")
+        elif found.format in ("labels", "seg.nrrd") and self._grid.shape != self.route.grid.shape:
+            notes.append(f"{self.name} reaches beyond the {self.to}'s grid, and got a larger one.")
+        if found.format in DICOM_KINDS and not self.route.end.dicom:
+            notes.append(f"The {self.to} is not DICOM, so {self.name} became plain files.")
+        if sum(len(each.point_names) for each in found) > MAX_POINT_TARGETS:
+            notes.append(f"{self.name} has over {MAX_POINT_TARGETS} points, so none is a target.")
+        return tuple(notes)
+
+    @cached_property
+    def reasons(self) -> tuple[str, ...]:
+        """Why it needs review: it may be the other side's, lies far away, or misses the slices."""
+        found, start, end = self.original.structures, self.route.start, self.route.end
+        reasons, far = [], []
+        if _same_grid(found, end) and not _same_grid(found, start):
+            reasons.append(
+                f"{self.name} was carried to the {self.to} as asked, but was already on its grid. "
+                f"If it was drawn there, give it with {_option(end)}."
+            )
+        for each, points, moved in zip(found, self.original.samples, self.contoured, strict=True):
+            beyond = start.beyond_mm(points)
+            if each.is_solid and np.median(beyond) > NEAR_MM:
+                far.append(each.name)
+            elif not each.is_solid and (count := int((beyond > NEAR_MM).sum())):
+                far.append(f"{count} of the points of {each.name}")
+            near = self.route.forth(points[beyond < NEAR_MM / 2])
+            if each.is_solid and not moved.is_solid:
+                reasons.append(f"{each.name} falls between or beyond the {self.to}'s slices.")
+            elif each.is_solid and end.dicom and not self.route.planes.contains(near).all():
+                reasons.append(
+                    f"Part of {each.name} lies where the {self.to} has no slice, so the structure "
+                    "set lacks it."
+                )
+        if far:
+            listed = ", ".join(far)
+            reasons.append(
+                f"Over {NEAR_MM:.0f} mm from the gland, whose motion says little: {listed}."
+            )
+        return tuple(reasons)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """By name: one in the format that it came in, or several plain ones in place of DICOM."""
+        name, found, suffix = self.name, self.original.structures, suffix_of(self.name)
+        members = list(self.structures)
+        if found.format in DICOM_KINDS and self.route.end.dicom:
+            reasons = (*self.reasons_to_review(), *self.reasons)
+            return {name: encode_dicom(self.route, self.contoured.members, reasons, found.format)}
+        if suffix == ".seg.nrrd" and not self.original.image:
+            return {name: encode_structures(members, suffix, self._grid)}
+        if self.volume:
+            numbered = [each for each in members if each.number and not self.original.image]
+            counts = [int((self.volume.array == each.number).sum()) for each in numbered]
+            names = encode_names(numbered, counts, stem_of(name)) if numbered else ""
+            return {name: encode_image(self.volume, suffix, names)}
+        if surface := self.surface:
+            return {name: encode_structures([Structure(name, surface=surface)], suffix)}
+        if isinstance(found.header, Points):
+            return {name: found.header.encode(self.points)}  # type: ignore[arg-type]
+        files = {}
+        for number, each in enumerate(self.structures.solids, 1):
+            stem = f"{stem_of(name)}-{number}-" + re.sub(r"\W+", "_", each.name)[:64]
+            files[f"{stem}.nii.gz"] = encode_structures([each], ".nii.gz", self._grid, stem=stem)
+        loose = [(each.name, point) for each in members for line in each.lines for point in line]
+        for each in members:
+            loose += zip(each.point_names, () if each.points is None else each.points, strict=True)
+        if loose:
+            labels, points = zip(*loose, strict=True)
+            table = name if suffix == ".csv" else f"{stem_of(name)}-points.csv"
+            files[table] = encode_points(np.array(points), labels, ".csv")
+        return files
+
+    def save(self, path: PathLike) -> Path:
+        """Write it in the format that it came in.
+
+        Returns:
+            The path.
+
+        Raises:
+            InputError: The path has another extension, or it has become several files.
+        """
+        name, *more = self.files
+        if more or suffix_of(path) != suffix_of(name):
+            raise InputError(
+                f"{path} cannot hold {', '.join(self.files)}. Keep the extension, or save the "
+                "whole fusion in a folder."
+            )
+        return save_file(path, self.files[name])
+
+    @cached_property
+    def _grid(self) -> Grid:
+        """The far end's, or as much more as its masks need."""
+        return holding(self.route.grid, self.structures.solids)
+
+    def _on(self, grid: Grid) -> Structures:
+        found, route, members = self.original.structures, self.route, []
+        for each in found:
+            moved = with_moved_points(replace(each, contours=(), surface=None), route.forth)
+            if each.mask and each.is_solid:
+                mask = moved_mask(each.mask, route.forth, route.back, grid)
+                moved = moved.with_mask(mask.cropped() if mask.array.any() else mask)
+            members.append(replace(moved, frame_of_reference=route.end.frame_of_reference))
+        _keep_apart(list(found), members)
+        return Structures(tuple(members), found.source, grid=route.grid)
+
+
+def check_frame(item: Original, start: Side, end: Side) -> None:
+    """Refuse what cannot be in the frame that it is said to come from."""
+    found = item.structures
+    frames = {found.frame_of_reference, *(each.frame_of_reference for each in found)} - {""}
+    if len(frames) > 1:
+        raise InputError(f"{found.source} mixes several frames of reference. Export those of one.")
+    own = "".join(frames)
+    stated = own and start.frame_of_reference
+    if own == start.frame_of_reference if stated else _same_grid(found, start):
+        return
+    gap, other_gap = _gap_mm(item, start), _gap_mm(item, end)
+    if stated or (own and own == end.frame_of_reference):
+        cause = f"is in a frame of reference ({own}) that is not the {start.modality}'s"
+        is_others = own == end.frame_of_reference
+    elif gap > NEAR_MM:
+        cause = f"is not in the {start.modality}'s frame: it lies {gap:.0f} mm from that gland"
+        is_others = other_gap <= NEAR_MM
+    else:
+        return
+    remedy = "Check that it is this patient's, and in LPS millimetres"
+    if is_others:
+        remedy = f"It seems to be the {end.modality}'s: give it with {_option(end)}, or check that "
+        remedy += "the MR is the first input"
+    raise InputError(f"{found.source} {cause}. {remedy}.")
+
+
+def encode_dicom(
+    route: Route, structures: Sequence[Structure], reasons: Sequence[str], kind: str = "rtstruct"
+) -> bytes:
+    """An RTSTRUCT at a DICOM far end; or a SEG, if that is asked for and there are images."""
+    from glandfit.io.dicom.write_rtstruct import encode_rtstruct
+
+    beside, words = route.end.dicom, "Carried by a registration. Research use only."
+    label = "REVIEW glandfit" if reasons else "glandfit fuse"
+    description = " ".join(["REVIEW:", *reasons, words]) if reasons else words
+    assert beside
+    if kind == "seg" and not isinstance(beside, Structures):
+        return encode_structures(
+            structures, kind, series=beside, label=label, description=description
+        )
+    return encode_rtstruct(
+        beside, structures, label=label, description=description, grid=route.planes
+    )
+
+
+def holding(grid: Grid, solids: Sequence[Structure]) -> Grid:
+    """A grid with whatever more voxels it needs to hold some masks on its lattice."""
+    corners = [each.mask.cropped().grid.corners for each in solids if each.mask]
+    return enlarged(grid, np.concatenate([grid.corners, *corners]))
+
+
+def _prepared(structure: Structure, found: Structures, stem: str, start: Side) -> Structure:
+    """With a mask if it is solid, and with a name for itself and for each of its points."""
+    if not structure.named:
+        name = f"{stem} {structure.number}" if len(found) > 1 else stem
+        structure = replace(structure, name=name)
+    if structure.contours and structure.planes is None:
+        structure = replace(structure, contours=(), lines=[*structure.lines, *structure.contours])
+    if structure.is_solid:
+        # A lone mask is carried in order to be aimed at, unless its name says what else it is.
+        lone = not structure.named and len(found) == 1
+        aimed_at = lone or "target" in structure.name.casefold()
+        if aimed_at and not structure.role and not anatomy.kinds_named_in(structure.name):
+            structure = replace(structure, role="GTV")
+        # One or two contours don't tell how thick they are, but the slices under them do.
+        slices, planes = start.grid or getattr(start.gland, "grid", None), structure.planes
+        if slices and planes and len(planes.heights) < 3 and not structure.slab_mm:
+            slab = float(np.abs(planes.normal @ slices.steps).max())
+            structure = replace(structure, slab_mm=slab)
+        structure = replace(structure, mask=structure.voxels())
+    if structure.points is None:
+        return structure
+    count = len(structure.points)
+    given = structure.point_names or [structure.name * (count == 1 and structure.named)] * count
+    names = [name or f"{structure.name} {number}" for number, name in enumerate(given, 1)]
+    return replace(structure, point_names=names)
+
+
+def _file_name(source: Source, found: Structures, number: int) -> str:
+    if not is_path(source):
+        if any(each.surface for each in found) and len(found) == 1:
+            return f"mesh-{number}.stl"
+        kinds = {
+            "points": "points-{}.csv",
+            "image": "image-{}.nii.gz",
+            "seg.nrrd": "segments-{}.seg.nrrd",
+        }
+        kinds |= dict.fromkeys(("labels", "probabilities"), "volume-{}.nii.gz")
+        return kinds.get(found.format, "structures-{}.dcm").format(number)
+    path = Path(source).expanduser().absolute()
+    if format_of(path) == "dicom" and (
+        found.format == "image" or suffix_of(path) == ".zip" or path.is_dir()
+    ):
+        return stem_of(path) + (".nii.gz" if found.format == "image" else ".dcm")
+    if isinstance(found.header, Points) and found.header.suffix != suffix_of(path):
+        return path.stem + found.header.suffix
+    whole = _SUFFIXES.get(suffix_of(path)) if found.grid else None
+    return stem_of(path) + whole if whole else path.name
+
+
+def _keep_apart(before: list[Structure], after: list[Structure]) -> None:
+    """Masks that only touched share no voxel once moved. The smaller keeps it."""
+    masks = [(a, b, b.mask) for a, b in zip(before, after, strict=True) if b.mask and b.is_solid]
+    masks.sort(key=lambda each: each[2].volume_ml)
+    for (small, moved, _), (large, _, mask) in itertools.combinations(masks, 2):
+        shared = moved.voxels(mask.grid).array & mask.array
+        own = small.voxels()
+        if shared.any() and not (large.voxels(own.grid).array & own.array).any():
+            mask.array[shared] = False
+
+
+def _gap_mm(item: Original, side: Side) -> float:
+    """From the gland to the nearest structure's nearer points, or to an image's field of view."""
+    if some := [each for each in item.samples if len(each)]:
+        return min(float(np.quantile(side.beyond_mm(each), 0.25)) for each in some)
+    grid = item.structures.grid
+    assert grid
+    at = grid.to_indices(side.boundary.middle @ side.axes)
+    outside = (at - at.clip(0, np.subtract(grid.shape, 1))) * grid.spacing
+    # An image that does not hold the gland's middle is not an image of it.
+    return float(np.linalg.norm(outside)) + NEAR_MM * bool(outside.any())
+
+
+def _same_grid(found: Structures, side: Side) -> bool:
+    return bool(found.grid and side.grid and found.grid.axial().matches(side.grid.axial(), 0.05))
+
+
+def _option(start: Side) -> str:
+    return "--carry" if start.modality == MR else "--carry-back"
