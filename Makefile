@@ -18,6 +18,7 @@ lint: .venv/developing
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/developing: .venv/installed constraints.txt

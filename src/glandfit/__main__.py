@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import importlib
 import os
+import sys
 
 
 def run() -> None:
@@ -11,9 +13,20 @@ def run() -> None:
     # Collecting garbage among the libraries' own objects is a sixth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if any(".nii" in word.lower() for word in sys.argv):
+        _import_nibabel_alone()
     from glandfit.cli import main
 
     main()
+
+
+def _import_nibabel_alone() -> None:
+    """nibabel imports pydicom if it can, which takes three times as long as importing itself."""
+    sys.modules["pydicom"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("nibabel")
+    finally:
+        del sys.modules["pydicom"]
 
 
 if __name__ == "__main__":

@@ -21,6 +21,11 @@ class Grid:
 
     Indices, `shape` and `spacing` are always in the order of the array's axes (slice, row,
     column). Points are always (x, y, z) in LPS millimetres: `point = origin + steps @ index`.
+
+    Example:
+        >>> grid = glandfit.Grid.around((0, 0, 0), (3, 5, 5), (3.0, 0.5, 0.5))
+        >>> grid.to_points((2, 2, 2)).tolist(), grid.voxel_ml
+        ([0.0, 0.0, 3.0], 0.00075...)
     """
 
     shape: tuple[int, int, int]
@@ -68,6 +73,7 @@ class Grid:
 
     @property
     def spacing(self) -> Array:
+        """The millimetres between voxels along each array axis."""
         return np.linalg.norm(self.steps, axis=0)
 
     @property
@@ -82,10 +88,12 @@ class Grid:
 
     @property
     def voxel_ml(self) -> float:
+        """The volume of one voxel."""
         return abs(float(np.linalg.det(self.steps))) / 1000
 
     @property
     def centre(self) -> Array:
+        """The point in the middle of the grid."""
         return self.to_points((np.array(self.shape) - 1) / 2)
 
     @property

@@ -54,7 +54,7 @@ class Structure:
     Example:
         >>> grid = Grid.around((0, 0, 0), 10, 2.0)
         >>> lesion = Structure("Lesion 1", Volume(np.ones(grid.shape, bool), grid))
-        >>> lesion.kind, lesion.volume_ml
+        >>> lesion.kind, round(lesion.volume_ml, 3)
         (Kind('Lesion'), 8.0)
     """
 

@@ -10,14 +10,24 @@ from glandfit.geometry.grid import Array, Grid
 from glandfit.geometry.volume import Volume
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Surface:
-    """Triangles in LPS millimetres, anticlockwise when seen from outside."""
+    """A mesh of triangles in LPS millimetres, anticlockwise when seen from outside.
+
+    Example:
+        >>> corners = np.array([[0, 0, 0], [30, 0, 0], [0, 20, 0], [0, 0, 10.0]])
+        >>> faces = np.array([[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]])
+        >>> glandfit.Surface(corners, faces)
+        <Surface of 4 triangles, 1.0 ml>
+    """
 
     vertices: Array
     """(n, 3) points."""
     faces: Array
     """(m, 3) indices into `vertices`."""
+
+    def __repr__(self) -> str:
+        return f"<Surface of {len(self.faces)} triangles, {self.volume_ml:.1f} ml>"
 
     @classmethod
     def from_level(cls, field: Volume, level: float = 0.5) -> Surface:
@@ -49,6 +59,7 @@ class Surface:
 
     @property
     def area_mm2(self) -> float:
+        """The area of all its triangles."""
         return float(np.linalg.norm(self.face_vectors, axis=1).sum())
 
     @property

@@ -15,11 +15,18 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Volume:
     """A 3D array and the grid that places it in the patient.
 
-    Scans and probability maps are float32, and masks are bool.
+    Attributes:
+        array: Indexed [slice, row, column] as in SimpleITK, the reverse of nibabel. A mask is bool.
+        grid: Where its voxels lie, in LPS millimetres.
+
+    Example:
+        >>> cube = glandfit.Volume(np.ones((10, 10, 10), bool), glandfit.Grid.around((0, 0, 0), 10, 2))
+        >>> round(cube.volume_ml, 3), cube.to_itk().GetSpacing()
+        (8.0, (2.0, 2.0, 2.0))
     """
 
     array: Array
@@ -28,6 +35,9 @@ class Volume:
     def __post_init__(self) -> None:
         if self.array.shape != self.grid.shape:
             raise ValueError(f"An array of {self.array.shape} is not on a {self.grid.shape} grid.")
+
+    def __repr__(self) -> str:
+        return f"<Volume of {self.array.dtype}, {self.grid.describe()}>"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.array, dtype, copy=copy)
@@ -87,7 +97,7 @@ class Volume:
     @property
     def volume_ml(self) -> float:
         """The volume of a mask."""
-        return np.count_nonzero(self.array) * self.grid.voxel_ml
+        return int(np.count_nonzero(self.array)) * self.grid.voxel_ml
 
     @property
     def centroid(self) -> Array:
