@@ -24,7 +24,7 @@ class Volume:
         grid: Where its voxels lie, in LPS millimetres.
 
     Example:
-        >>> cube = glandfit.Volume(np.ones((10, 10, 10), bool), glandfit.Grid.around((0, 0, 0), 10, 2))
+        >>> cube = Volume(np.ones((10, 10, 10), bool), Grid.around((0, 0, 0), 10, 2))
         >>> round(cube.volume_ml, 3), cube.to_itk().GetSpacing()
         (8.0, (2.0, 2.0, 2.0))
     """
