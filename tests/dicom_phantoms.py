@@ -133,7 +133,7 @@ def write_study(folder, volume, patient="P001"):
         1: (small, {"SeriesDescription": "localizer"}),
         3: (Grid.around(centre, (6, 16, 16), 3, SAGITTAL), {"SeriesDescription": "t2_tse_sag"}),
         5: (Grid.around(centre, (6, 16, 16), 3, CORONAL), {"SeriesDescription": "t2_tse_cor"}),
-        7: (small, ADC),
+        7: (Grid.around(centre, (12, 32, 32), volume.grid.extent_mm / (12, 32, 32)), ADC),
         8: (small, T1),
     }
     for number, (grid, attributes) in others.items():

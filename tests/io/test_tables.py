@@ -80,7 +80,7 @@ def test_a_row_of_totals_is_not_a_point(tmp_path):
         read_points(tmp_path / "p.csv")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("name", ["Série A", "São João", "Ærø", "O\u2019Brien ±", "µ", "ñ"])
 def test_text_in_each_encoding_that_excel_saves(tmp_path, encoding, name):
     (tmp_path / "t.txt").write_bytes(f"case\timage\r\n{name}\ta.nii\r\n".encode(encoding))

@@ -249,7 +249,9 @@ def _for_nnunet(
     drawn = [
         (each.name, number, each.voxels(grid).array)
         for each in structures
-        if (number := numbers.get(_class_of(each.name, each.kind and each.kind.name).casefold()))
+        if (
+            number := numbers.get(_class_of(each.name, getattr(each.kind, "name", None)).casefold())
+        )
     ]
     array = np.zeros(grid.shape, np.min_scalar_type(len(labels)))
     for _, number, mask in sorted(drawn, key=lambda each: -np.count_nonzero(each[2])):

@@ -101,7 +101,7 @@ def _of_manifest(path: Path, need: Need) -> list[Case]:
     listing = [key for key in further if _lists_files(table, key)]
     cases = []
     for row, line, columns in zip(table.rows, table.lines, _respelt(table), strict=True):
-        if blank := [column for column in _COLUMNS[need] if not row[column]]:
+        if blank := [column for column in _COLUMNS[need] if not row[column].strip("| ")]:
             raise InputError(f"{path}, line {line} has no {blank[0]}. Fill it in or remove it.")
         image = _path(path, row["image"]) if row.get("image") else None
         masks = _paths(path, row.get("mask", ""))

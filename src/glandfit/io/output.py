@@ -150,7 +150,8 @@ def save_folder(
         for name, data in files.items():
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(data, Path):
-                new[name] = [_file_checksum(shutil.move(data, staging / name))]
+                shutil.move(data, staging / name)
+                new[name] = [_file_checksum(staging / name)]
             else:
                 (staging / name).write_bytes(data)
                 new[name] = [_checksum(data)]

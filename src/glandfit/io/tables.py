@@ -132,7 +132,7 @@ def read_text(source: PathLike) -> str:
     path = existing(source, most_bytes=MAX_TABLE_BYTES)
     # A table has too few letters to tell one code page from another, so the only ones on offer
     # are this machine's, which its Excel writes, and the Western one.
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_32", locale.getencoding(), "cp1252"]
+    encodings = ["utf_8", "utf_16", "utf_32", locale.getencoding(), "cp1252"]
     readings = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=math.inf)
     # Valid UTF-8 is no accident, though a rare symbol in it can score worse than its mojibake.
     for reading in sorted(readings, key=lambda each: each.encoding != "utf_8"):

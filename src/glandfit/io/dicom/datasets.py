@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pydicom
@@ -70,7 +70,8 @@ def with_pixels(header: Dataset, file: File) -> Dataset:
     implicit, little = sample.is_implicit_VR, sample.is_little_endian
     with parsing(file.name), file.open() as stream:
         stream.seek(header.read_as_far_as)
-        rest = {each.tag: each for each in data_element_generator(stream, implicit, little)}
+        elements = data_element_generator(cast(BinaryIO, stream), implicit, little)
+        rest = {each.tag: each for each in elements}
     whole = Dataset(dict(header.items()) | rest)
     whole.file_meta = header.file_meta
     whole.set_original_encoding(implicit, little)

@@ -27,7 +27,7 @@ class File(NamedTuple):
 
     @classmethod
     def at(cls, path: PathLike) -> "File":
-        return cls(str(path), partial(open, path, "rb"))
+        return cls(str(path), lambda: open(path, "rb"))  # noqa: PTH123
 
     def start(self, size: int = _PREAMBLE + 4) -> bytes:
         """The first bytes."""

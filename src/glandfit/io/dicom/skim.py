@@ -8,7 +8,7 @@ import struct
 from collections.abc import Collection
 
 from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
+from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.tag import BaseTag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian, ImplicitVRLittleEndian
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_16, EXPLICIT_VR_LENGTH_32
@@ -32,8 +32,8 @@ def skim(start: bytes, tags: Collection[int]) -> Dataset | None:
     """
     if start[128:132] != b"DICM":
         return None
-    found, last = {}, max(tags)
-    at, depth, implicit, previous = 132, 0, False, 0
+    found: dict[BaseTag, DataElement | RawDataElement] = {}
+    at, depth, implicit, previous, last = 132, 0, False, 0, max(tags)
     while at + 12 <= len(start):
         group, element, vr, length = _EXPLICIT.unpack_from(start, at)
         if group == 0xFFFE or (implicit and group != 2):

@@ -9,7 +9,7 @@ from pydicom import Dataset, uid
 
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
-from glandfit.io.dicom.catalogue import catalogue
+from glandfit.io.dicom.catalogue import Entry, catalogue
 from glandfit.io.dicom.choice import choose
 from glandfit.io.dicom.datasets import frame_count, parsing, text
 from glandfit.io.dicom.files import File, files_beside, files_in, is_dicom, starts_like_dicom
@@ -146,6 +146,14 @@ def holds_images(source: PathLike) -> bool:
     return False
 
 
+def _is_stray_slice(entry: Entry, chosen: Entry) -> bool:
+    """Whether a series of one file looks like a slice of the chosen one, with a damaged UID."""
+    alike = text(entry.brief, "Modality") == text(chosen.brief, "Modality")
+    if entry is chosen or len(entry.files) > 1 or not alike:
+        return False
+    return not entry.is_images or (entry.number == chosen.number and frame_count(entry.header) == 1)
+
+
 def _storage_class(header: Dataset) -> str:
     """What an image must be that states no SOP class. An export cannot refer to it without one."""
     classes = _STORAGE_CLASSES.get(text(header, "Modality"))
@@ -176,6 +184,13 @@ def _chosen(
             raise InputError(f"{name} mixes the images of several patients. Export it again.")
         if len({text(header, "FrameOfReferenceUID") for header in headers}) > 1:
             raise InputError(f"{name} mixes several frames of reference. Export it again.")
+        images = sum(frame_count(stack.entry.header_of(file)) for file in stack.entry.files)
+        if (left := images - len(stack.frames)) > 0:
+            notes.append(
+                f"Left out {left} of its {images} images, which have another plane, size or "
+                "contrast, or state no position."
+            )
+        damaged += [each.files[0] for each in entries if _is_stray_slice(each, stack.entry)]
         if damaged:
             notes.append(
                 f"Skipped DICOM files that are damaged or in no series: {len(damaged)}. If one was "
