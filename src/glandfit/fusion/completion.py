@@ -2,6 +2,7 @@
 
 The fit leaves contouring error alone, so the moved MR gland misses the ultrasound's points. Here
 its radius is stretched, by a Gaussian process over the directions, until it passes through them.
+Between a clinic's points the ultrasound's contour is more like its usual shape than like the MR's.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from glandfit.geometry import Array
 _STRETCHES = ((0.05, 0.3), (0.08, 0.7), (0.1, 3.0))
 """Deviations of the logarithm of the radius, each with its reach in radians."""
 _CLICK = 0.01
+_USUAL_SHARE = 0.75
 
 
 def completed(found: Match, vertices: Array) -> Array:
@@ -22,11 +24,15 @@ def completed(found: Match, vertices: Array) -> Array:
     points = problem.outline.points[seen] * problem.source.radius_mm + found.us_middle
     middle = moved.mean(0)
     (rays, radii), (known, wanted) = (_polar(each - middle) for each in (moved, points))
+    x, y, _ = rays.T
+    # Wide, flat, and hollowed from behind by the probe.
+    usual = 0.2 * x**2 - 0.3 * y**2 + 0.5 * x**2 * y - 0.12 * y
+    logs = np.log(radii)
+    logs += _USUAL_SHARE * found.clinical * (usual + logs.mean() - logs)
     cosines = rays @ known.T
-    nearest = cosines.argmax(0)
     covariance = _covariance(known @ known.T) + _CLICK**2 * np.eye(len(known))
-    weights = np.linalg.solve(covariance, np.log(wanted / radii[nearest]))
-    return middle + (moved - middle) * np.exp(_covariance(cosines) @ weights)[:, None]
+    weights = np.linalg.solve(covariance, np.log(wanted) - logs[cosines.argmax(0)])
+    return middle + rays * np.exp(logs + _covariance(cosines) @ weights)[:, None]
 
 
 def _polar(arms: Array) -> tuple[Array, Array]:
