@@ -53,6 +53,9 @@ def files(tmp_path_factory):
     clicks = [inside[inside[:, axis].argmax()] for axis in (0, 1)]
     (root / "clicks.csv").write_text("x,y,z\n" + "\n".join(f"{x},{y},{z}" for x, y, z in clicks))
 
+    (root / "patients.csv").write_text(
+        "case,image,lesion,PSA (ng/ml),age\nP001,study,lesion.nii.gz,6.2,67"
+    )
     study = write_study(root / "study", scan)
     shutil.make_archive(root / "study", "zip", study)
     series = glandfit.read_scan(study).dicom

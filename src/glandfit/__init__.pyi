@@ -34,9 +34,10 @@ from .listener.service import listen as listen
 from .measures.margins import Margin as Margin
 from .pipeline.convert import Conversion as Conversion
 from .pipeline.convert import convert as convert
-from .pipeline.fuse.carrying import Carried as Carried
 from .pipeline.fuse.result import Fusion as Fusion
 from .pipeline.fuse.run import fuse as fuse
+from .pipeline.fuse.run import load_fusion as load_fusion
+from .pipeline.fuse.transfer import Carried as Carried
 from .pipeline.models import Models as Models
 from .pipeline.models import load_models as load_models
 from .pipeline.segment.demo import demo as demo

@@ -1,5 +1,6 @@
 """Whatever is done to a file, its reader gives a value or an `InputError`."""
 
+import contextlib
 import json
 import zipfile
 
@@ -14,14 +15,23 @@ from phantoms import axial_grid, ellipsoid
 import glandfit
 from glandfit.cohort.discovery import read_cohort
 from glandfit.io.images import encode_image
+from glandfit.io.label_names import parse_labels
+from glandfit.io.placing import placed
 from glandfit.io.points import read_points
 from glandfit.medial import generic
 from glandfit.pipeline.models import SHIPPED
 from glandfit.pipeline.shape.files import encode_figure
 
+
+def every_mask(path):
+    return placed(glandfit.read_structures(path), None)
+
+
 READERS = {
     **dict.fromkeys(("a.nii", "a.nii.gz", "a.nrrd", "a.mha", "study.zip"), glandfit.read_scan),
     **dict.fromkeys(("a.stl", "a.ply", "a.obj", "a.dcm", "a.seg.dcm"), glandfit.read_mask),
+    **dict.fromkeys(("b.seg.nrrd", "b.nii", "b.mha", "b.dcm", "b.seg.dcm", "b.vtk"), every_mask),
+    "dataset.json": parse_labels,
     "a.csv": read_points,
     "a.mrk.json": read_points,
     "cases.csv": read_cohort,
@@ -43,6 +53,11 @@ def folder(tmp_path_factory):
         (folder / f"a{suffix}").write_bytes(encode_image(scan, suffix))
     for name in ("a.stl", "a.ply", "a.obj", "a.dcm", "a.seg.dcm"):
         glandfit.convert(mask, folder / name, like=study)
+    zones = mask.with_array(mask.array * np.arange(1, 3, dtype="u1").repeat(10))
+    for name in ("b.seg.nrrd", "b.nii", "b.mha", "b.dcm", "b.seg.dcm"):
+        glandfit.convert(zones, folder / name, like=study, labels="1=PZ,2=TZ")
+    glandfit.convert(mask, folder / "b.vtk")
+    (folder / "dataset.json").write_text(json.dumps({"labels": {"PZ": 1, "gland": [1, 2]}}))
     markups = [{"coordinateSystem": "RAS", "controlPoints": [{"position": [1, 2, 3]}] * 2}]
     (folder / "a.mrk.json").write_text(json.dumps({"markups": markups}))
     (folder / "a.csv").write_text("x,y,z\n1,2,3\n4.5,5,6\n")
@@ -90,6 +105,30 @@ def test_a_damaged_file_is_read_or_refused_by_name(folder, name, seed):
     else:
         volume = getattr(found, "volume", found)
         assert not isinstance(volume, glandfit.Volume) or np.isfinite(volume.grid.corners).all()
+
+
+WORDS = [
+    *"=,+;: -.19",
+    "of",
+    "avoid",
+    "left",
+    "PTV",
+    "PZ",
+    "mm",
+    "1e9",
+    "\N{ARABIC-INDIC DIGIT ONE}",
+    "\0",
+]
+
+
+@pytest.mark.parametrize(
+    "parse", [glandfit.Margin.parse, parse_labels, glandfit.Structures(()).has]
+)
+@given(words=st.lists(st.sampled_from(WORDS), max_size=12))
+def test_any_option_is_understood_or_refused(parse, words):
+    with contextlib.suppress(glandfit.InputError):
+        found = parse("".join(words))
+        assert not isinstance(found, glandfit.Margin) or parse(found.spec()) == found
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])
