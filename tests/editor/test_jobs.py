@@ -142,7 +142,9 @@ def test_work_survives_a_killed_server_and_two_tabs_see_each_other(out, editor, 
         try:
             url = server.stdout.readline().split()[-1]
             one, two = user(url), user(url)
-            two.page.evaluate("editor.link.stopped = true")  # As a tab does in the background.
+            two.page.evaluate(
+                "void (editor.link.look = () => {})"
+            )  # As a tab does in the background.
             one.press("b")
             two.press("a")
             assert "another tab" in two.page.inner_text("#notice")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from glandfit.cli.common import PATH
+from glandfit.cli.fuse import fuse_options
 
 
 @click.command()
@@ -31,11 +32,11 @@ from glandfit.cli.common import PATH
     metavar="FILE",
     help="Another image to offer under the contour, such as an ADC map. May be repeated.",
 )
-@click.option("--series", metavar="S", help="The DICOM series to segment.  [default: the axial T2]")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any]"
 )
 @click.option("--no-browser", is_flag=True, help="Only print the page's address.")
+@fuse_options
 def edit(folder: Path, output: Path | None, no_browser: bool, **options: Any) -> None:
     """Correct a contour or a fusion in the browser.
 

@@ -35,6 +35,11 @@ class Backdrop:
     read: Callable[[], Volume]
     plane: str = ""
 
+    @classmethod
+    def of(cls, name: str, volume: Volume) -> Backdrop:
+        """One that has been read already."""
+        return cls(name, lambda: volume)
+
     def packed(self) -> tuple[dict[str, object], bytes]:
         """Its grid and window, and all its voxels as 16-bit levels."""
         volume = self.read().axial()
@@ -54,7 +59,7 @@ class Backdrop:
 
 def backdrops_of(scan: Scan, source: Path, more: Sequence[Path]) -> list[Backdrop]:
     """The scan; the T2 and diffusion series that lie with it in `source`; and `more` files."""
-    found = [Backdrop("The scan", lambda: scan.volume)]
+    found = [Backdrop.of("The scan", scan.volume)]
     if scan.dicom and scan.frame_of_reference:
         found += _other_series(scan, source)
     for path in more:
@@ -66,7 +71,7 @@ def backdrops_of(scan: Scan, source: Path, more: Sequence[Path]) -> list[Backdro
                 f"{path} is not in the scan's frame of reference. Give an image of the same "
                 "examination, or register it first."
             )
-        found.append(Backdrop(stem_of(path), partial(getattr, image, "volume")))
+        found.append(Backdrop.of(stem_of(path), image.volume))
     return found
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from glandfit.editor.journal import JOURNAL, Journal, locked
 from glandfit.errors import InputError
 from glandfit.io.output import check_folder, save_folder, saved_result
-from glandfit.pipeline.sources import INPUTS
+from glandfit.pipeline.sources import inputs_file, read_inputs
 
 KIND = "edit"
 RESULT = "result.json"
@@ -35,10 +35,10 @@ def summary_in(folder: Path) -> dict[str, Any]:
 
 
 def checksum(folder: Path) -> str:
-    """Tells one result from another. A fusion that is yet to be begun has only its inputs."""
-    names = [RESULT, "mask.nii.gz"] if (folder / RESULT).is_file() else [INPUTS]
-    parts = [(folder / name).read_bytes() for name in names if (folder / name).is_file()]
-    return hashlib.sha256(b"".join(parts)).hexdigest() if parts else ""
+    """Tells one result from another. A folder without one, as for a new fusion, gives `none`."""
+    paths = [folder / name for name in (RESULT, "mask.nii.gz")]
+    parts = [path.read_bytes() for path in paths if path.is_file()]
+    return hashlib.sha256(b"".join(parts)).hexdigest() if paths[0].is_file() else "none"
 
 
 def files_in(folder: Path) -> dict[str, bytes]:
@@ -120,6 +120,8 @@ class Folder:
                     b'<a href="../', b'<a href="../../'
                 )
             place = self.path / (EARLIER if kind == KIND else AUTOMATIC)
+            if (recorded := read_inputs(self.path)).arguments:
+                kept |= inputs_file(place, recorded.arguments, recorded.scan_checksum or None)
             save_folder(place, kept, kind=kind or KIND, replaces=_REPLACES)
         records = {name: data for name, data in before.items() if name.startswith(".")}
         save_folder(self.path, {**records, **files}, kind=KIND, replaces=_REPLACES)
@@ -140,8 +142,5 @@ class Folder:
             return self.path
         if saved_result(self.path)[0] != KIND:
             return None
-        inputs = self.path / INPUTS
-        if inputs.is_file() and hashlib.sha256(inputs.read_bytes()).hexdigest() == self.base:
-            return self.path / AUTOMATIC  # A fusion that began from nothing, so this is empty.
         kept = (self.path / name for name in (AUTOMATIC, EARLIER))
         return next((each for each in kept if checksum(each) == self.base), None)

@@ -16,6 +16,7 @@ from glandfit.editor.worklist import BatchWorklist, Worklist, open_contour
 from glandfit.errors import InputError
 from glandfit.io.files import PathLike, existing
 from glandfit.io.output import save_folder, saved_result
+from glandfit.pipeline.inputs import listed
 from glandfit.pipeline.sources import INPUTS, inputs_file, read_inputs
 
 
@@ -60,7 +61,11 @@ def edit(
     path, folder = existing(source), None if output is None else Path(output).expanduser()
     moved, more = None if scan is None else existing(scan), [existing(each) for each in images]
     picked = None if series is None else str(series)
-    fusing = {key: value for key, value in fusing.items() if value not in (None, False, (), [])}
+    fusing = {
+        key: value
+        for key, value in fusing.items()
+        if value is not None and value is not False and listed(value)
+    }
     if path.name in (RESULT, "report.html", INDEX, SUMMARY):
         path = path.parent
     if fusing and us_image is None:
@@ -72,7 +77,7 @@ def edit(
             raise InputError("A batch is edited where it lies. Leave out -o and --image.")
         worklist: Worklist = BatchWorklist(path, moved)
     elif us_image is not None and not _is_fusion(path):
-        from glandfit.editor.fusion import begin_fusion
+        from glandfit.editor.fusion_start import begin_fusion
 
         options = {"us_image": us_image, "series": picked, **fusing}
         worklist = Worklist(begin_fusion(path, _needed(folder, "a new fusion"), options, moved))
@@ -82,9 +87,14 @@ def edit(
         elif folder is not None and folder.resolve() != path.resolve():
             path = _copied(path, folder)
         if _is_fusion(path):
-            from glandfit.editor.fusion import open_fusion
+            from glandfit.editor.fusion_start import open_fusion
 
-            worklist = Worklist(open_fusion(path, {"us_image": us_image, **fusing}, moved))
+            if us_image or moved or more:
+                raise InputError(
+                    f"{path} is a fusion, which is edited with the images that it was made from. "
+                    "Run `fuse` again with --us-image or --mr-image, and edit its result."
+                )
+            worklist = Worklist(open_fusion(path))
         else:
             worklist = Worklist(open_contour(path, moved, picked, more))
     editor = Editor(worklist, port)
@@ -135,7 +145,7 @@ def _segmented(scan: Path, output: Path | None, series: str | None) -> Path:
 
 def _copied(source: Path, output: Path) -> Path:
     """A copy that was made earlier is taken up again."""
-    if checksum(source) in (checksum(output), Journal.read(output).base):
+    if checksum(source) in {checksum(output), Journal.read(output).base} - {"none"}:
         return output
     if _is_result(output):
         raise InputError(f"{output} holds another result. Choose another folder for the copy.")

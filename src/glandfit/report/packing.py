@@ -43,24 +43,26 @@ def packed_mask(mask: Volume, frame: Grid) -> dict[str, object]:
     return {"start": start.tolist(), "shape": inside.shape, "runs": runs}
 
 
-def thinned(surface: Surface, values: Array | None = None) -> tuple[Surface, Array | None]:
-    """The surface with at most `MAX_VERTICES`, by merging those that share a cubic cell.
+def thinned(
+    surface: Surface, values: Array | None = None, most: int = MAX_VERTICES
+) -> tuple[Surface, Array | None]:
+    """The surface with at most `most` vertices, by merging those that share a cubic cell.
 
     `values`, (n, 3) for its vertices, are merged likewise.
     """
     vertices = surface.vertices
-    if len(vertices) <= MAX_VERTICES:
+    if len(vertices) <= most:
         return surface, values
     low, extent = vertices.min(0), np.ptp(vertices, axis=0)
     # A round surface meets about five cells for each one in a side of its box.
-    size = extent.mean() * np.sqrt(5 / MAX_VERTICES)
+    size = extent.mean() * np.sqrt(5 / most)
     while True:
         cells = ((vertices - low) / size).astype(np.int64)
         keys = np.ravel_multi_index(tuple(cells.T), (extent / size).astype(np.int64) + 1)
         _, merged, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        if len(counts) <= MAX_VERTICES:
+        if len(counts) <= most:
             break
-        size *= 1.05 * np.sqrt(len(counts) / MAX_VERTICES)
+        size *= 1.05 * np.sqrt(len(counts) / most)
 
     def means(rows: Array) -> Array:
         return np.stack([np.bincount(merged, axis) for axis in rows.T], 1) / counts[:, None]
