@@ -1,9 +1,10 @@
-"""Rebuild the shipped network. Once the folds are trained, it takes 100 minutes on one core.
+"""Rebuild the shipped network. With the five folds' networks, it takes 90 minutes on one core.
 
     python recipes/network.py
 
-The five cross-validation networks label the scans that have no mask, and the shipped network is
-trained on those model-labelled scans together with the 46 that experts outlined.
+The folds' networks together label the scans that have no mask, and the zones of the scans that
+have none. The shipped network goes on from the first fold's, on all of that and the experts' masks.
+Its expected Dice is learnt from what each fold's network does on the cases that it never saw.
 """
 
 import sys
@@ -15,60 +16,68 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "benchmarks"))
 
 from common import BUILD, DATA
-from folds import CASES, FOLDS, network, pair
+from folds import CASES, FOLDS, TASK, calibration, labelled, network
 
 from glandfit.cohort.discovery import read_cohort
 from glandfit.io.archive import encode_archive
-from glandfit.io.images import read_scan
+from glandfit.io.read import read_scan
 from glandfit.measures.overlap import dice
-from glandfit.network.encoder import read_encoder
-from glandfit.network.export import from_onnx, to_onnx
-from glandfit.network.prediction import predict
+from glandfit.network.prediction import look_at, predict, sigmoid
+from glandfit.network.quantisation import quantised
+from glandfit.network.task import PERIPHERAL, Labelled
 from glandfit.network.training import train
 from glandfit.pipeline.models import SHIPPED
 
-STEPS = 6000
-FIRMING_STEPS = 700
-"""The last steps take the probabilities as masks of 0 and 1. Before them the network is less sure
-of a new gland than those of the folds, on which the verdict's thresholds are set, and after them
-it is surer. The shipped weights lie halfway."""
+STEPS, PACE = 8000, 0.7
+UNLABELLED = ("promise12-unlabelled", "radboud")
 LEAST_AGREEMENT = 0.9
 """A scan is left out if any network's gland has a lower Dice than this with their mean."""
+MODEL_LABELLED_WEIGHT = 0.7
+ZONED_WEIGHT = 2.0
+GLAND = TASK.structures[0]
+
+
+def divided(gland, views):
+    """A gland's two zones, as the mean of these views' probabilities."""
+    logits = [each.logits(TASK.outputs.index(PERIPHERAL)) for each in views]
+    share = sigmoid(np.mean([each.resampled(gland.grid, fill="edge").array for each in logits], 0))
+    return gland.with_array(gland.array * share), gland.with_array(gland.array * (1 - share))
+
+
+def expert_labelled(teachers):
+    for case in map(labelled, CASES):
+        if case.zones:
+            yield replace(case, weight=ZONED_WEIGHT)
+        else:
+            gland = case.masks[GLAND]
+            views = [look_at(case.scan, gland, each) for each in teachers]
+            yield replace(case, zones=divided(gland.cropped(5.0), views))
 
 
 def model_labelled(teachers):
-    """Scans, each with the networks' mean probability as its mask."""
-    for case in read_cohort(DATA / "promise12-unlabelled", "scans"):
+    for case in (each for name in UNLABELLED for each in read_cohort(DATA / name, "scans")):
         scan = read_scan(case.image).volume
         found = [predict(scan, each) for each in teachers]
         if None in found:
             continue
-        chances = [each.probability.resampled(scan.grid).array for each in found]
-        mean = np.mean(chances, 0)
-        agreement = min(dice(each > 0.5, mean > 0.5) for each in chances)
+        grid = found[0].mean.grid
+        logits = [each.mean.logits().resampled(grid, fill="edge").array for each in found]
+        mean = np.mean(logits, 0)
+        agreement = min(dice(each > 0, mean > 0) for each in logits)
         print(f"{case.name}: the networks agree to Dice {agreement:.3f}", flush=True)
         if agreement >= LEAST_AGREEMENT:
-            yield scan, scan.with_array(mean)
-
-
-def halfway(first, last):
-    mean = from_onnx(last.graph)
-    for name, weights in from_onnx(first.graph).state_dict().items():
-        if weights.is_floating_point():
-            mean.state_dict()[name].lerp_(weights, 0.5)
-    return replace(last, graph=to_onnx(mean))
+            gland = found[0].probability.with_array(sigmoid(mean))
+            zones = divided(gland, [each.mean for each in found])
+            yield Labelled(scan, {GLAND: gland}, zones, MODEL_LABELLED_WEIGHT)
 
 
 def main():
-    pairs = [pair(case.image, case.mask) for case in CASES]
-    pairs += model_labelled([network(fold) for fold in FOLDS])
-    checkpoint = BUILD / "network.checkpoint"
-    scans, masks = zip(*pairs, strict=True)
-    model = train(scans, masks, steps=STEPS, encoder=read_encoder(), checkpoint=checkpoint)
-    masks = [mask.with_array(mask.array > 0.5) for mask in masks]
-    model = halfway(model, train(scans, masks, steps=FIRMING_STEPS, start=model, seed=1))
+    teachers = [network(fold) for fold in FOLDS]
+    cases = [*expert_labelled(teachers), *model_labelled(teachers)]
+    checkpoint = BUILD / "folds" / "shipped.checkpoint"
+    model = train(cases, TASK, steps=STEPS, start=teachers[0], pace=PACE, checkpoint=checkpoint)
+    model = replace(quantised(model, cases), calibration=calibration(FOLDS))
     (SHIPPED / "network.model").write_bytes(encode_archive({"network": model.to_section()}))
-    checkpoint.unlink()
     print(f"Trained on {model.cases} scans")
 
 

@@ -11,7 +11,7 @@ import glandfit
 from glandfit.appearance import synthesise
 from glandfit.cohort import crossvalidate
 from glandfit.cohort.discovery import read_cohort
-from glandfit.cohort.train import read_pairs
+from glandfit.cohort.labelling import read_labelled
 from glandfit.measures.overlap import dice
 from glandfit.pipeline.train import Recipe, train_models
 
@@ -61,9 +61,11 @@ def test_each_site_is_scored_by_a_model_that_never_saw_it(tmp_path, cli, manifes
     summary = json.loads(cli("crossvalidate", manifest, "-o", tmp_path, *words).stdout)
     rows = list(csv.DictReader((tmp_path / "cases.csv").read_text().splitlines()))
     assert [row["fold"] for row in rows] == list("AAAABBBB")
-    scans, masks = read_pairs(read_cohort(manifest), None)
-    of_site_b = train_models(scans[4:], masks[4:], Recipe("aam"))
-    by_hand = dice(glandfit.segment(scans[0], model=of_site_b).mask, masks[0])
+    cases, task = read_labelled(read_cohort(manifest))
+    of_site_b = train_models(cases[4:], task, Recipe("aam"))
+    by_hand = dice(
+        glandfit.segment(cases[0].scan, model=of_site_b).mask, cases[0].masks["Prostate"]
+    )
     assert float(rows[0]["dice"]) == pytest.approx(by_hand, abs=0.005)
     mean = sum(float(row["dice"]) for row in rows) / 8
     assert summary["summary"]["mean"]["dice"] == pytest.approx(mean, abs=1e-5)
@@ -97,8 +99,8 @@ def test_a_planning_systems_export_is_a_case(tmp_path):
             tmp_path / patient, mask.with_array(mask.array * 100.0), patient=patient
         )
         glandfit.convert(mask, series / "RS.1.2.3.dcm", like=series)
-    _, masks = read_pairs(read_cohort(tmp_path), None)
-    assert [dice(each, mask) for each in masks] == [1, 1]
+    cases, _ = read_labelled(read_cohort(tmp_path))
+    assert [dice(each.masks["Prostate"], mask) for each in cases] == [1, 1]
     with pytest.raises(glandfit.InputError, match="another frame of reference"):
         glandfit.evaluate(tmp_path / "a" / "RS.1.2.3.dcm", tmp_path / "b" / "RS.1.2.3.dcm")
 
@@ -111,6 +113,6 @@ def test_a_contour_is_paired_with_the_t2_that_it_was_drawn_on(tmp_path):
     saved(mask, tmp_path / "mask.nii")
     rows = ["image,mask,series", "study,rs.dcm,", "study,mask.nii,", "study,mask.nii,4.0"]
     (tmp_path / "cases.csv").write_text("\n".join(rows))
-    scans, _ = read_pairs(read_cohort(tmp_path / "cases.csv"), None)
-    assert [each.array.min() for each in scans] == [4, 9, 4]
+    cases, _ = read_labelled(read_cohort(tmp_path / "cases.csv"))
+    assert [each.scan.array.min() for each in cases] == [4, 9, 4]
     assert glandfit.segment(study, mask=tmp_path / "rs.dcm").scan.dicom.number == 4

@@ -10,8 +10,7 @@ from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
 from glandfit import appearance, medial
 from glandfit.geometry import Grid
-from glandfit.io.images import read_scan
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.overlap import dice
 from glandfit.pipeline.models import load_models
 from glandfit.pipeline.segment import checks

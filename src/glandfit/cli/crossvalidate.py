@@ -8,6 +8,7 @@ import click
 import glandfit
 from glandfit.cli import common
 from glandfit.cli.batch import scheduler_option
+from glandfit.cli.training_options import training_options
 
 
 @click.command()
@@ -25,12 +26,17 @@ from glandfit.cli.batch import scheduler_option
     help="Leave out each value of a manifest's column in turn: `site` for leave-one-site-out, "
     "`case` for leave-one-out.",
 )
-@common.training_options
+@training_options
 @click.option(
     "--fine-tune",
     is_flag=True,
     help="Start each fold from the shipped network, not from scratch. Unfair on PROMISE12, which "
     "that network has seen.",
+)
+@click.option(
+    "--calibrate",
+    is_flag=True,
+    help="Also test the expected Dice and its verdict, as `train` learns them. Twice the time.",
 )
 @scheduler_option
 @common.json_option

@@ -15,8 +15,11 @@ from glandfit.network.views import CHANNELS, SIDE
 _HALF = ".half"
 
 
-def to_onnx(network: UNet) -> bytes:
-    """A graph for one slab of any size, with kernels stored in half precision."""
+def to_onnx(network: UNet, *, folded: bool = False) -> bytes:
+    """A graph for one slab of any size, with kernels stored in half precision.
+
+    `folded` merges each batch normalisation into its convolution, and keeps single precision.
+    """
     buffer = io.BytesIO()
     sizes = {0: "slices", 2: "rows", 3: "columns"}
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -29,9 +32,11 @@ def to_onnx(network: UNet) -> bytes:
             output_names=["logits", "signs"],
             dynamic_axes={"slices": sizes},
             opset_version=17,
-            do_constant_folding=False,
+            do_constant_folding=folded,
             dynamo=False,
         )
+    if folded:
+        return buffer.getvalue()
     model = onnx.load_from_string(buffer.getvalue())
     for tensor in model.graph.initializer:
         if len(tensor.dims) == 4:

@@ -59,9 +59,11 @@ class Labelled:
             from this scan about any other.
         zones: The same for the peripheral zone and for the rest of the gland, if known.
         weight: How often it is shown in training, relative to the others.
+        patient: Scans of one patient are never split between training and testing.
     """
 
     scan: Volume
     masks: Mapping[str, Volume]
     zones: tuple[Volume, Volume] | None = None
     weight: float = 1.0
+    patient: str = ""

@@ -63,7 +63,7 @@ def train(
                 raise InputError(
                     "Training diverged. Check the scans' values, or use another --seed."
                 )
-            if checkpoint and (step + 1) % CHECKPOINT_STEPS == 0:
+            if checkpoint and ((step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps):
                 _save(checkpoint, optimiser.state() | {"run": run, "step": torch.tensor(step + 1)})
             progress("Training the network", step + 1, steps)
     steps += start.steps if start else 0

@@ -19,11 +19,16 @@ if TYPE_CHECKING:
     from glandfit.medial import ShapeModel
     from glandfit.network.model import NetworkModel
     from glandfit.network.task import Modality
+    from glandfit.profiles import ProfileModel
 
-Method = Literal["best", "aam"]
+Method = Literal["best", "aam", "medial"]
 Part = TypeVar("Part")
 
-_USED: dict[str, tuple[str, ...]] = {"best": ("network",), "aam": ("appearance",)}
+_USED: dict[str, tuple[str, ...]] = {
+    "best": ("network",),
+    "aam": ("appearance",),
+    "medial": ("appearance", "profiles"),
+}
 """The models that each method needs, with the best method first."""
 
 SHIPPED = Path(__file__).parents[1] / "models"
@@ -57,7 +62,7 @@ class Models:
 
     def save(self, path: PathLike) -> Path:
         """Write them to one file, which `load_models` reads, and return its path."""
-        names = self._own.sections if self._own else ("appearance", "network")
+        names = self._own.sections if self._own else ("appearance", "network", "profiles")
         sections = {name: self._archive(name).sections[name] for name in names}
         return save_file(path, encode_archive(sections))
 
@@ -99,7 +104,8 @@ class Models:
         if asked is not None and asked not in possible:
             lacking = next(each for each in _USED[asked] if not self.has(each))
             raise InputError(
-                f"{self.name} has no {lacking} model. Use it with --method {possible[0]}."
+                f"{self.name} has no {lacking} model. Use it with --method {possible[0]}, or train "
+                "it again."
             )
         return cast(Method, asked or possible[0])
 
@@ -119,6 +125,12 @@ class Models:
         from glandfit.network.model import NetworkModel
 
         return self._unpacked("network", NetworkModel.from_section)
+
+    @cached_property
+    def profiles(self) -> ProfileModel:
+        from glandfit.profiles import ProfileModel
+
+        return self._unpacked("profiles", ProfileModel.from_section)
 
     @cached_property
     def shape(self) -> ShapeModel:

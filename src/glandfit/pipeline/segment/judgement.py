@@ -50,11 +50,16 @@ def judge(
     return Verdict.of(found, _unsure_slices(mask and finding.probability, scan))
 
 
-def judge_supplied(scan: Volume, mask: Volume, shape: Fit, modality: str = "mr") -> Verdict:
-    """The verdict on a person's contour, which is questioned at most, and never fails."""
+def judge_supplied(scan: Volume, mask: Volume, shape: Fit | None, modality: str = "mr") -> Verdict:
+    """The verdict on a person's contour, which is questioned at most, and never fails.
+
+    `shape` is None unless it is a prostate.
+    """
     found = [Reason(each.text) for each in checks.about_values(scan, modality)]
-    found += [*checks.about_size(mask, drawn=True), *checks.about_coverage(scan, mask)]
-    return Verdict.of([*found, *checks.about_shape(shape)])
+    found += checks.about_size(mask, drawn=True) if shape else ()
+    found += checks.about_coverage(scan, mask)
+    found += checks.about_shape(shape) if shape and modality == "mr" else ()
+    return Verdict.of(found)
 
 
 def _of_method(finding: Finding, usual: bool) -> Iterator[Reason]:

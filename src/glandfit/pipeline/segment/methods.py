@@ -21,6 +21,7 @@ from glandfit.pipeline.segment import checks
 if TYPE_CHECKING:
     from glandfit.appearance import AppearanceFit
     from glandfit.io.images import Scan
+    from glandfit.medial import Fit
 
 MOST_PARTS = 4
 """Of a structure that is not the gland, such as the two femurs under one name."""
@@ -41,6 +42,7 @@ class Finding:
         expected_dice: Of `mask`, or None unless the network drew it and has a calibration.
         appearance: The appearance model's fit, if the method uses it.
         prediction: The network's outputs, if it drew the gland.
+        shape: The m-rep that `mask` was made from, by the method `medial`.
     """
 
     mask: Volume | None
@@ -51,18 +53,13 @@ class Finding:
     expected_dice: ExpectedDice | None = None
     appearance: AppearanceFit | None = None
     prediction: Prediction | None = None
+    shape: Fit | None = None
 
 
 def find_gland(scan: Volume, models: Models, method: Method) -> Finding:
-    """Outline a scan with the network (`best`) or the appearance model (`aam`)."""
-    if method == "aam":
-        from glandfit import appearance
-
-        fit = appearance.segment(scan, models.appearance)
-        mask = mask_of(fit.probability, scan)
-        zones = mask and find_zones(scan, mask, models)
-        return Finding(mask, fit.probability, models, zones, appearance=fit)
-
+    """Outline a scan with the network (`best`), the appearance model (`aam`) or an m-rep."""
+    if method != "best":
+        return _by_appearance(scan, models, method)
     prediction = predict(scan, models.network)
     mask = prediction and mask_of(prediction.probability, scan)
     if prediction is None or mask is None:
@@ -133,6 +130,21 @@ def mask_of(probability: Volume, scan: Volume) -> Volume | None:
     part = _near(probability, scan.grid)
     mask = part.with_array(part.array > 0.5)
     return cleaned(mask)[0].resampled(scan.grid, nearest=True) if mask.array.any() else None
+
+
+def _by_appearance(scan: Volume, models: Models, method: Method) -> Finding:
+    from glandfit import appearance
+
+    fit = appearance.segment(scan, models.appearance)
+    if method == "aam":
+        mask, probability, shape = mask_of(fit.probability, scan), fit.probability, None
+    else:
+        from glandfit import profiles
+
+        found = profiles.segment(scan, models.profiles, fit.probability)
+        mask, probability, shape = found.mask, found.probability, found.fit
+    zones = mask and find_zones(scan, mask, models)
+    return Finding(mask, probability, models, zones, appearance=fit, shape=shape)
 
 
 def _near(probability: Volume, grid: Grid) -> Volume:
