@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from glandfit.correction import BoundaryPoint, DrawnSlice
+from glandfit.correction import BoundaryPoint, DrawnSlice, End
+from glandfit.geometry import Grid, Volume
 
 
 def worst_slice(mask, truth):
@@ -48,13 +49,42 @@ def worst_axial_point(mask, truth):
     return BoundaryPoint(places[distances.argmax()])
 
 
-def mended(corrector, truth, choose, count):
-    """The masks after each of `count` edits, and the edits."""
-    masks, edits = [corrector.mask], []
+def edits(corrector, truth, choose, count):
+    """So many edits, each chosen after seeing the result of those before."""
+    made = []
     for _ in range(count):
-        edits.append(choose(masks[-1], truth))
-        masks.append(corrector.apply(edits))
-    return masks[1:], edits
+        made.append(choose(corrector.apply(made), truth))
+    return made
+
+
+def mended(corrector, truth, choose, count):
+    """The mask after those edits."""
+    return corrector.apply(edits(corrector, truth, choose, count))
+
+
+def ends(truth):
+    """The true first and last slices."""
+    start, stop = truth.bounds()
+    return [End("apex", truth.grid.to_points(start)), End("base", truth.grid.to_points(stop - 1))]
+
+
+def extremes(truth):
+    """Six first clicks, for want of a contour: where the gland reaches furthest each way."""
+    points = boundary(truth)
+    found = []
+    for along in np.concatenate([truth.grid.directions.T, -truth.grid.directions.T]):
+        furthest = points[points @ along > (points @ along).max() - 0.1]
+        found.append(furthest[np.linalg.norm(furthest - furthest.mean(0), axis=1).argmin()])
+    return np.array(found)
+
+
+def stretched(mask, points, grid):
+    """A trivial completion: a mask, moved and stretched so that its box is that of some points."""
+    own = boundary(mask)
+    scale = np.ptp(points, axis=0) / np.ptp(own, axis=0)
+    origin = points.min(0) + scale * (mask.grid.origin - own.min(0))
+    moved = Volume(mask.array, Grid(mask.grid.shape, origin, scale[:, None] * mask.grid.steps))
+    return Volume(moved.resampled(grid).array > 0.5, grid)
 
 
 def pasted(mask, truth, count):

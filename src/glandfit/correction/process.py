@@ -20,6 +20,7 @@ _ROUNDS = 8
 _SLACK_MM = 0.05
 _CHUNK = 40_000
 """Covariances are computed this many at a time, which stay in the processor's cache."""
+_TABLE = 1 << 15
 _CORNERS = np.indices((2, 2, 2)).reshape(3, 8).T
 
 
@@ -45,7 +46,21 @@ class Spread:
     def covariance(self, first: Array, second: Array) -> Array:
         """(n, m), between (n, 3) and (m, 3) places."""
         squared = np.square(first).sum(1)[:, None] - 2 * first @ second.T + np.square(second).sum(1)
-        apart = np.sqrt(np.maximum(squared, 0))
+        return self._at(np.sqrt(np.maximum(squared, 0)))
+
+    def summed(self, places: Array, sources: Array, weights: Array) -> Array:
+        """`covariance(places, sources) @ weights`, from a table, for many places."""
+        table = self._at(self.reach_mm * np.sqrt(np.arange(_TABLE + 1) / _TABLE)).astype(np.float32)
+        left = np.column_stack([places, np.square(places).sum(1), np.ones(len(places))])
+        right = np.column_stack([-2 * sources, np.ones(len(sources)), np.square(sources).sum(1)])
+        right = (right.T * (_TABLE / self.reach_mm**2)).astype(np.float32)
+        chunks = np.array_split(left.astype(np.float32), 1 + len(left) * len(sources) // _CHUNK)
+        single = weights.astype(np.float32)
+        return np.concatenate(
+            [table.take((each @ right).astype(np.intp), mode="clip") @ single for each in chunks]
+        )
+
+    def _at(self, apart: Array) -> Array:
         far, near = _wendland(apart / self.reach_mm), _wendland(apart / self.detail_mm)
         return np.asarray(far + self.detail_share * (near - far))
 
@@ -86,14 +101,12 @@ def change(field: DistanceField, wanted: Constraints, spread: Spread) -> Volume:
 
     result = np.zeros(nodes.array.size, np.float32)
     if len(used):
-        sources = centres[used].astype(np.float32)
+        sources = centres[used]
         low, high = sources.min(0) - spread.reach_mm, sources.max(0) + spread.reach_mm
         # Further from the surface than this, no change can alter a sign.
         band = 1.3 * np.abs(residuals[used]).max() + 2 * nodes.grid.spacing.max()
         within = (np.abs(nodes.array.ravel()) < band) & ((places > low) & (places < high)).all(1)
-        near, single = np.flatnonzero(within), weights.astype(np.float32)
-        for chunk in np.array_split(near, 1 + len(near) * len(used) // _CHUNK):
-            result[chunk] = spread.covariance(places[chunk], sources) @ single
+        result[within] = spread.summed(places[within], sources, weights)
     return nodes.with_array(result.reshape(nodes.grid.shape))
 
 

@@ -18,22 +18,30 @@ def fill_new_holes(after: Array, before: Array) -> None:
 
 def drop_islands(after: Array, before: Array, drawn: Array) -> None:
     """Remove, in place, the parts that carry on no part of `before` and hold nothing `drawn`."""
-    used = after[after.any((1, 2))]
-    span = np.flatnonzero(after.any((1, 2)))
-    if not span.size or (
-        np.ptp(span) < len(span)
-        and (used[1:] & used[:-1]).any((1, 2)).all()
-        and all(len(_rings(each)[0]) == 1 for each in used)
-    ):
+    if not after.any() or _is_plainly_whole(after):
         return
-    (labels, sizes), (earlier, _) = parts_of(after), parts_of(before)
+    left, top, width, height = cv2.boundingRect((after | before).any(0).astype(np.uint8))
+    box = np.s_[:, top : top + height, left : left + width]
+    after, before, drawn = after[box], before[box], drawn[box]
+    labels, sizes = parts_of(after)
+    if len(sizes) == 1:
+        return
     kept = np.zeros(len(sizes) + 1, bool)
-    both = after & before
-    overlaps = np.zeros((earlier.max() + 1, len(kept)), int)
-    np.add.at(overlaps, (earlier[both], labels[both]), 1)
-    kept[[*overlaps.argmax(1), sizes.argmax() + 1]] = True
-    kept[labels[drawn]] = True
+    kept[labels[drawn]] = kept[sizes.argmax() + 1] = True
+    if not _is_plainly_whole(before):
+        earlier, both = parts_of(before)[0], after & before
+        overlaps = np.zeros((earlier.max() + 1, len(kept)), int)
+        np.add.at(overlaps, (earlier[both], labels[both]), 1)
+        kept[overlaps.argmax(1)] = True
     after &= kept[labels]
+
+
+def _is_plainly_whole(mask: Array) -> bool:
+    """A quick test for one part: every slice has one outline, and overlaps the next."""
+    first, last = np.flatnonzero(mask.any((1, 2)))[[0, -1]]
+    used = mask[first : last + 1]
+    joined = (used[1:] & used[:-1]).any((1, 2)).all()
+    return bool(joined and all(len(_rings(each)[0]) == 1 for each in used))
 
 
 def _rings(region: Array) -> tuple[list[Array], list[bool]]:

@@ -76,9 +76,16 @@ class Spokes:
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """Filtered copies of the part of a scan around a gland, in units of the gland's own spread."""
+    """Filtered copies of the part of a scan around a gland, in units of the gland's own spread.
+
+    Attributes:
+        planes: By name, those that are read along the spokes.
+        regional: Smoother ones, which are read beside the spokes.
+        grid: The scan's slices, with pixels of a millimetre.
+    """
 
     planes: dict[str, Array]
+    regional: tuple[Array, ...]
     grid: Grid
 
     @classmethod
@@ -116,7 +123,8 @@ class Channels:
             "straight": _blurred(along * along - down * down, 1.6) / energy,
             "diagonal": _blurred(2 * down * along, 1.6) / energy,
         }
-        return cls(planes, grid)
+        regional = (_blurred(planes[name], 2.5) for name in ("level", "rough", "straight"))
+        return cls(planes, tuple(regional), grid)
 
 
 def features(channels: Channels, spokes: Spokes, picked: Array | slice = slice(None)) -> Array:
@@ -144,15 +152,37 @@ def features(channels: Channels, spokes: Spokes, picked: Array | slice = slice(N
         if profiles is near:
             found += [outer.min(0) - inner.min(0), outer.max(0) - inner.max(0)]
 
+    found += _surroundings(channels, at[_CONTEXT:-_CONTEXT, picked], spokes.step_mm)
+
     offsets = (spokes.ends - spokes.centre) @ grid.directions
     height, depth, side = ((offsets - offsets.min(0)) / np.ptp(offsets, axis=0) - 0.5).T
     lengths = np.ptp(offsets, axis=0) / spokes.radius
     place = [up, back, np.abs(left), height, depth, np.abs(side)]
     place += [np.linalg.norm(offsets, axis=1) / spokes.radius, up * lengths[0], back * lengths[1]]
-    known = [*(each[picked] for each in place), PLACES[:, None]]
+    known = [*(each[picked] for each in place), PLACES[:, None], np.array(spokes.radius)]
     # Each tree tries a few features at random, and these must be among them often.
     where = np.array([np.broadcast_to(each, found[0].shape[1:]) for each in known] * 3, np.float32)
     return np.concatenate([*found, where])
+
+
+def _surroundings(channels: Channels, at: Array, step_mm: float) -> list[Array]:
+    """The image around places within their own slices, which tells the apex and the base apart.
+
+    A spoke there runs across the slices, where a scan has little detail.
+    """
+    shape = np.array(channels.grid.shape)
+    stacked = np.stack([each.ravel() for each in channels.regional])
+
+    def read(up: float, back: float, left: float) -> Array:
+        move = np.array([up, back, left]) * step_mm / channels.grid.spacing
+        index = np.rint(at + move).astype(np.intp).clip(0, shape - 1)
+        return stacked.take(index @ np.array([shape[1] * shape[2], shape[2], 1]), 1)
+
+    here = read(0, 0, 0)
+    found = [read(0, back, 0) - here for back in (-10, -5, 5, 10)]
+    for back, left in ((0, 5), (0, 10), (0, 15), (-7, 7), (7, 7)):
+        found.append((read(0, back, left) + read(0, back, -left)) / 2 - here)
+    return found
 
 
 def _blurred(slices: Array, deviation_mm: float) -> Array:

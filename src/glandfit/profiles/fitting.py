@@ -1,4 +1,4 @@
-"""Segmenting one scan: read the profiles on a figure's spokes, fit it to them, and repeat."""
+"""Segmenting one scan: read the profiles on a figure's spokes twice, and fit it to them."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from glandfit import medial
 from glandfit.geometry import Volume
 from glandfit.geometry.masks import largest_part
+from glandfit.medial.boundary import skin_of
 from glandfit.profiles.features import Channels, Spokes
 from glandfit.profiles.model import ProfileModel
 from glandfit.profiles.target import ProfileTarget
 
-PASSES = 1
+_FIRST_MOVE, _FIRST_REACH = 1.15, 0.2
+"""The first reading's moves are averaged over this many radii, and lengthened to make up for it."""
 _LEAST_ML = 0.2
 """A start with less than this is no organ."""
 
@@ -42,16 +44,24 @@ def segment(scan: Volume, model: ProfileModel, start: Volume) -> ProfileFit:
 
     Returns:
         The figure and its mask.
+
+    Example:
+        >>> scan = glandfit.read_scan("scan.nii.gz").volume
+        >>> rough = glandfit.read_mask("mask.nii.gz", scan.grid)
+        >>> segment(scan, glandfit.load_models().profiles, rough).fit.legality.legal
+        True
     """
     rough = start.with_array(largest_part(start.array > 0.5)[0])
     if rough.volume_ml < _LEAST_ML:
         return ProfileFit()
     fit = medial.fit(rough, model.shape)
-    channels = Channels.of(scan, Spokes.of(fit.figure))
-    for _ in range(PASSES):
-        spokes = Spokes.of(fit.figure)
-        target = ProfileTarget.of(spokes, model.odds(channels, spokes))
-        fit = medial.fit(target, model.shape, prior=fit.figure)
+    spokes = Spokes.of(fit.figure)
+    channels = Channels.of(scan, spokes)
+    moves = ProfileTarget.of(spokes, model.odds(channels, spokes)).points - spokes.ends
+    ends = spokes.ends + _FIRST_MOVE * spokes.averaging(_FIRST_REACH) @ moves
+    spokes = Spokes(ends, *skin_of(fit.figure.lattice).normals(ends))
+    target = ProfileTarget.of(spokes, model.odds(channels, spokes))
+    fit = medial.fit(target, model.shape, prior=fit.figure)
     mask = fit.surface.rasterised(scan.grid)
     if not mask.array.any():
         return ProfileFit()

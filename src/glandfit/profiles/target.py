@@ -11,6 +11,9 @@ from glandfit.geometry import Array
 from glandfit.medial.targets import Edges, Target
 from glandfit.profiles.features import PLACES, Spokes
 
+_BIAS = 0.15
+"""Log odds that make up for the volume that smoothing takes from a convex body."""
+
 
 @dataclass(frozen=True, eq=False)
 class ProfileTarget(Target):
@@ -31,9 +34,9 @@ class ProfileTarget(Target):
     @classmethod
     def of(cls, spokes: Spokes, odds: Array) -> ProfileTarget:
         """From the (places, spokes) log odds that each place is inside the organ."""
-        inside = logistic(odds)
+        inside = logistic(odds + _BIAS)
         offsets = spokes.step_mm * (inside.sum(0) + PLACES[0] - 0.5)
-        spreads = spokes.step_mm * (inside * (1 - inside)).sum(0)
+        spreads = spokes.step_mm / 2 * (inside * (1 - inside)).sum(0)
         points = spokes.ends + offsets[:, None] * spokes.directions
         return cls(points, spreads, spokes.centre, spokes.radius)
 

@@ -20,9 +20,9 @@ from glandfit.parallel import Progress, silent, thread_map
 from glandfit.profiles.features import PLACES, Channels, Spokes, features
 from glandfit.profiles.model import PRIOR, ProfileModel
 
-STARTS, SPOKES = 10, 28
+STARTS, SPOKES = 12, 40
 """Misplaced boundaries for each case, and spokes that are read on each."""
-TREES = 400
+TREES = 700
 ROUNDS = 2
 """Of the bootstrap that builds the shape model."""
 FEWEST_CASES = 2
@@ -71,7 +71,7 @@ def train(
     rows = thread_map(examples, range(len(scans)), jobs)
     progress(name, 2, 3)
     described, inside, prior = (np.concatenate(each, -1) for each in zip(*rows, strict=True))
-    count = min(TREES, 20 * len(scans))
+    count = min(TREES, 16 * len(scans))
     trees = boost(described, inside, prior, count, np.random.default_rng(0))
     progress(name, 3, 3)
     return ProfileModel(shape, trees, len(scans))
@@ -80,7 +80,7 @@ def train(
 def _examples(
     scan: Volume, mask: Volume, figure: medial.Figure, mean: medial.Figure, seed: int
 ) -> tuple[Array, ...]:
-    """(features, n) of places on the spokes of misplaced boundaries, and how far inside each is."""
+    """Places on the spokes of misplaced boundaries: features, true shares inside, and priors."""
     random = np.random.default_rng(seed)
     skin, true = skin_of(figure.lattice), Spokes.of(figure)
     usual = Spokes.of(mean)
