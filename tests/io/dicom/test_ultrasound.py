@@ -28,6 +28,7 @@ from ultrasound_phantoms import (
 
 from glandfit import InputError
 from glandfit.geometry import Grid, Structure, Structures, Volume
+from glandfit.io.dicom.contour_images import contour_images, image_in_plane
 from glandfit.io.dicom.image_export import encode_series
 from glandfit.io.dicom.ultrasound import read_ultrasound
 from glandfit.io.dicom.write_rtstruct import encode_rtstruct
@@ -100,6 +101,24 @@ def test_without_contours_the_step_is_the_users_or_the_headers(tmp_path, multi_f
     assert_placed(read(tmp_path / "b", sweep(multi_frame, SpacingBetweenSlices=STEP)), step=STEP)
 
 
+def test_a_structure_set_among_the_images_places_them_unasked(tmp_path):
+    images = sweep()
+    series = read_ultrasound(write(tmp_path, images, structure_set(images)))
+    assert_placed(series)
+    grid, gland = series.volume.grid, series.volume.array == 200
+    mask = Structures((Structure("Prostate", Volume(gland, grid)),), grid=grid)
+    assert read_ultrasound(tmp_path, drawn=mask).images == series.images
+    elsewhere = Structures((), grid=Grid(grid.shape, (0.1, 0.1, 0), grid.steps))
+    with pytest.raises(InputError, match="not in the coordinates of the structure set"):
+        read_ultrasound(tmp_path, drawn=elsewhere)
+
+
+def test_a_structure_set_alone_tells_which_image_a_plane_is():
+    known = contour_images(structure_set(sweep(multi_frame=True)))
+    assert image_in_plane(known, position([(4, 0, 0), (4, 9, 9)])).frame == 5
+    assert image_in_plane(known, position([(4.5, 0, 0)])) is None
+
+
 def test_slice_locations_give_order_and_step_even_if_a_slice_was_taken_again(tmp_path):
     images = sweep()
     for index, image in enumerate(images):
@@ -145,6 +164,7 @@ def test_a_mask_of_the_images_shape_lends_them_its_grid(tmp_path):
     mask = drawn((STEP, *PIXEL))
     volume = read_ultrasound(tmp_path, drawn=mask).volume
     assert volume.grid.matches(mask.grid) and ((volume.array == 200) == mask[0].mask.array).all()
+    assert "upside down" in read_ultrasound(tmp_path, drawn=mask).reasons[0]
     with pytest.raises(InputError, match="lost the ultrasound's scale"):
         read_ultrasound(tmp_path, drawn=drawn(1.0), step_mm=STEP)
     with pytest.raises(InputError, match="slices 1 mm apart"):

@@ -10,11 +10,13 @@ import numpy as np
 from pydicom import Dataset, uid
 
 from glandfit.errors import InputError
-from glandfit.geometry import Array, Structures, Volume
+from glandfit.geometry import Array, Grid, Structures, Volume
 from glandfit.io.dicom.catalogue import Entry, catalogue
+from glandfit.io.dicom.contour_images import contour_images
 from glandfit.io.dicom.datasets import cut_short, frame_count, parsing, read_dataset, text
 from glandfit.io.dicom.files import File, files_beside, files_in, starts_like_dicom
 from glandfit.io.dicom.pixels import stored_values
+from glandfit.io.dicom.read_rtstruct import structures_of_rtstruct
 from glandfit.io.dicom.stacks import patient_count
 from glandfit.io.dicom.study import Image, Series
 from glandfit.io.dicom.ultrasound_frames import Calibration, Picture, calibration_of, greys
@@ -52,6 +54,7 @@ def read_ultrasound(
         source: A folder, zip or DICOMDIR, or one file of the series.
         series: Its number, UID or description, where there are several.
         drawn: What was drawn on it. An RTSTRUCT's references to the images place its slices.
+            Without one, an RTSTRUCT among the images does.
         step_mm: The stepper's spacing, for images that state none.
         axes: The sides toward which x, y and z of `drawn` grow, if not `LPS`.
 
@@ -83,9 +86,16 @@ def read_ultrasound(
         name = f"{path}: {entry}"
         pictures = _pictures(entry, name, drawn)
         calibration = _shared_calibration(pictures, name)
-        placed = Sweep(name, pictures, calibration, drawn, step_mm, axes).placed()
+        contours = _structure_set_beside(entries, pictures, drawn) or drawn
+        placed = Sweep(name, list(pictures), calibration, contours, step_mm, axes).placed()
+        if drawn is not None and contours is not drawn and _has_own_grid(drawn, placed.grid):
+            # An export on these images would carry their frame of reference, in other coordinates.
+            raise InputError(
+                f"{drawn.source} is not in the coordinates of the structure set beside "
+                f"{name}. Draw it on the output of `glandfit convert`, or give the images alone."
+            )
         array = _pixels(placed.pictures, calibration)
-        header = _header(placed.pictures[0].header, drawn, name)
+        header = _header(placed.pictures[0].header, contours, name)
     height, width = placed.grid.spacing[1:]
     notes = [
         f"Read {entry} (ultrasound, {len(array)} slices, pixels of {width:.3g} x {height:.3g} mm).",
@@ -186,12 +196,28 @@ def _referred_to(drawn: Structures | None) -> set[str]:
     """The images that an RTSTRUCT's contours were drawn on."""
     if drawn is None or drawn.format != "rtstruct":
         return set()
-    return {
-        text(image, "ReferencedSOPInstanceUID")
-        for roi in drawn.header.get("ROIContourSequence") or ()
-        for contour in roi.get("ContourSequence") or ()
-        for image in contour.get("ContourImageSequence") or ()
-    }
+    return {each.image.sop_instance for each in contour_images(drawn.header)}
+
+
+def _structure_set_beside(
+    entries: Sequence[Entry], pictures: Sequence[Picture], drawn: Structures | None
+) -> Structures | None:
+    """An RTSTRUCT among the images that places them, unless they or `drawn` do that."""
+    if "ImagePositionPatient" in pictures[0].header or getattr(drawn, "format", "") == "rtstruct":
+        return None
+    instances = {each.key[0] for each in pictures}
+    for entry in entries:
+        for file in entry.files if text(entry.first, "Modality") == "RTSTRUCT" else ():
+            found = structures_of_rtstruct(read_dataset(file, pixels=True), file.name)
+            if _referred_to(found) & instances:
+                return found
+    return None
+
+
+def _has_own_grid(drawn: Structures | None, grid: Grid) -> bool:
+    """Whether a mask has a voxel for each pixel, in other coordinates than these."""
+    own = None if drawn is None else drawn.grid
+    return own is not None and own.shape == grid.shape and not own.shares_voxels_with(grid)
 
 
 def _shared_calibration(pictures: Sequence[Picture], name: str) -> Calibration:

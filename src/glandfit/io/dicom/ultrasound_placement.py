@@ -11,17 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from pydicom import Dataset
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Structures
-from glandfit.io.dicom.datasets import first_item, frame_count, items, number, numbers, text
+from glandfit.io.dicom.contour_images import SAME_PLANE_MM, contour_images
+from glandfit.io.dicom.datasets import frame_count, number, numbers, text
 from glandfit.io.dicom.frames import Frame, MissingSliceError, by_plane, regular_grid
 from glandfit.io.dicom.ultrasound_frames import Calibration, Picture
 
 STEP_MM = (0.05, 10.0)
-_SAME_MM = 0.11
-_CONTOUR_DATA = 0x30060050
 _OPPOSITE = dict(zip("LRPA", "RLAP", strict=True))
 
 
@@ -128,8 +126,14 @@ class Sweep:
             )
         self._check_complete(self._sort())
         located = self._located()
-        if located is not None and abs(located[-1] - grid.origin[2]) <= _SAME_MM:
+        if located is not None and abs(located[-1] - grid.origin[2]) <= SAME_PLANE_MM:
             self.pictures.reverse()
+        elif abs(grid.origin[2] - (0 if located is None else located[0])) > SAME_PLANE_MM:
+            self.reasons.append(
+                "The ultrasound's images state no position, and its mask does not start at the "
+                "first image's z. The mask's first slice was taken to be the first image. Check "
+                "that it fits the pictures, and is not upside down along the probe."
+            )
         # Converters leave 1 mm where they know no spacing.
         step = self._step(located, 0 if grid.spacing[0] == 1 else float(grid.spacing[0]))
         if abs(abs(step) / grid.spacing[0] - 1) > 0.02:
@@ -203,27 +207,23 @@ class Sweep:
         heights = np.full(len(self.pictures), np.nan)
         if self.drawn is None or not self._is_rtstruct:
             return heights
+        index: dict[tuple[str, int | None], int]
         index = {picture.key: at for at, picture in enumerate(self.pictures)}
         many, lost = frame_count(self.pictures[0].header) > 1, set()
-        for roi in items(self.drawn.header, "ROIContourSequence"):
-            for contour in items(roi, "ContourSequence"):
-                image = first_item(contour, "ContourImageSequence")
-                uid = text(image, "ReferencedSOPInstanceUID")
-                frame = number(image, "ReferencedFrameNumber") if many else 1
-                planar = text(contour, "ContourGeometricType").startswith("CLOSED")
-                if not (uid and frame and planar and len(z := _heights(contour))):
-                    continue
-                if np.ptp(z) > _SAME_MM:
-                    continue
-                if (at := index.get((uid, int(frame)))) is None:
-                    lost.add((uid, frame))
-                elif abs(heights[at] - z[0]) > _SAME_MM:
-                    raise InputError(
-                        f"{self.drawn.source} has contours at z = {heights[at]:g} and {z[0]:g} mm "
-                        f"on one image of {self.name}. Export the two again, together."
-                    )
-                else:
-                    heights[at] = z[0]
+        for image, (_, _, z), normal in contour_images(self.drawn.header):
+            if (image.sop_instance, 1) in index and many and image.frame is None:
+                continue
+            if (at := index.get((image.sop_instance, image.frame if many else 1))) is None:
+                lost.add(image)
+            elif abs(normal[2]) < 0.9999:
+                continue
+            elif abs(heights[at] - z) > SAME_PLANE_MM:
+                raise InputError(
+                    f"{self.drawn.source} has contours at z = {heights[at]:g} and {z:g} mm on one "
+                    f"image of {self.name}. Export the two again, together."
+                )
+            else:
+                heights[at] = z
         if lost and not np.isnan(heights).all():
             raise MissingSliceError(
                 f"{self.name} lacks {len(lost)} of the images that {self.drawn.source} has "
@@ -253,7 +253,7 @@ class Sweep:
         if (np.abs(np.diff(heights)) < STEP_MM[0] / 2).any():
             raise self._repeated()
         stray = np.abs(heights - first - step * indices).max()
-        if stray > max(0.1 * abs(step), _SAME_MM):
+        if stray > max(0.1 * abs(step), SAME_PLANE_MM):
             raise MissingSliceError(
                 f"{self.name} has a missing slice or uneven steps: by {source}, its slices are up "
                 f"to {stray:.1f} mm off a regular stack. Export the whole series again."
@@ -287,11 +287,11 @@ class Sweep:
             return first, step
         assert self.drawn is not None
         rings = [ring for each in self.drawn for ring in each.contours]
-        planes = np.array([ring[0, 2] for ring in rings if np.ptp(ring[:, 2]) <= _SAME_MM])
+        planes = np.array([ring[0, 2] for ring in rings if np.ptp(ring[:, 2]) <= SAME_PLANE_MM])
         for sign in (1, -1):
             start = tied[known[0]] - sign * step * known[0] if len(known) else sign * first
             at = (planes - start) / (sign * step)
-            on_slices = np.abs(at - at.round().clip(0, len(tied) - 1)) * abs(step) <= _SAME_MM
+            on_slices = np.abs(at - at.round().clip(0, len(tied) - 1)) * abs(step) <= SAME_PLANE_MM
             if on_slices.all():
                 if located is None or sign < 0:
                     self.reasons.append(
@@ -387,10 +387,3 @@ class Sweep:
             f"{self.name} has several images in one plane. Export one image for each step of one "
             "sweep."
         )
-
-
-def _heights(contour: Dataset) -> Array:
-    """The z of a contour's points. Raw bytes are parsed here, many times faster than by pydicom."""
-    value = getattr(contour.get_item(_CONTOUR_DATA), "value", None) or []
-    values = value.strip(b" \0").split(b"\\") if isinstance(value, bytes) else list(value)
-    return np.array(values[2::3], float)
