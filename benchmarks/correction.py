@@ -20,6 +20,7 @@ import glandfit
 from glandfit.correction import Corrector, DrawnSlice, End, fill
 from glandfit.geometry import Grid, Volume
 from glandfit.measures.overlap import dice
+from glandfit.pipeline.fuse.run import prepare
 
 TUNING_FOLDS = ("0", "1")
 """The method's constants were chosen on these. The other folds are a fresh test."""
@@ -78,18 +79,31 @@ def ultrasound():
             glandfit.read_structures(folder / f"{name}_{side}.nii.gz").choose().voxels().axial()
             for side in ("mr", "us")
         )
+        setup = prepare(gland, us_image=folder / f"{name}_us_image.nii.gz")
+
+        def completed(points, name=name, setup=setup, grid=truth.grid):
+            try:
+                return setup.fit(gland=points).us_gland.voxels(grid)
+            except glandfit.InputError as error:
+                print(f"{name}, {len(points)} clicks, scores 0: {error}")
+                return Volume(np.zeros(grid.shape, bool), grid)
+
         points = user.extremes(truth)
-        fusion = glandfit.fuse(gland, points)
-        results = [user.stretched(gland, points, truth.grid), fusion.us_gland.voxels(truth.grid)]
+        results = {
+            "The MR gland, stretched to the box of six clicks": user.stretched(
+                gland, points, truth.grid
+            ),
+            "Six clicks, at the extremes": (latest := completed(points)),
+        }
         for _ in range(2):
-            points = np.vstack([points, user.worst_point(results[-1], truth).point])
-            results.append(fusion.refit(us=points).us_gland.voxels(truth.grid))
-        scores.append([overlap(results[at], truth) for at in (0, 1, 3)])
-    stretched, six, eight = np.array(scores).T
+            points = np.vstack([points, user.worst_point(latest, truth).point])
+            results["Eight clicks: those, and the two worst places"] = latest = completed(points)
+        results["Eight clicks, scattered"] = completed(user.scattered(truth, 8, len(scores)))
+        scores.append([overlap(each, truth) for each in results.values()])
     print(f"| {len(names)} pairs | Dice | Worst | Gain ± SE | Least | Gained |")
-    row("The MR gland, stretched to the box of six clicks", stretched)
-    row("Six clicks", six, stretched)
-    row("Eight clicks", eight, stretched)
+    columns = np.array(scores).T
+    for at, name in enumerate(results):
+        row(name, columns[at], columns[0] if at else None)
 
 
 def filling():

@@ -35,7 +35,8 @@ def _within(points, grid):
 
 def worst_point(mask, truth):
     """A click on the true boundary, in any plane, where the two surfaces are furthest apart."""
-    true, drawn = boundary(truth), boundary(mask)
+    true = boundary(truth)
+    drawn = boundary(mask) if mask.array.any() else truth.centroid[None]
     missed, _ = KDTree(drawn).query(true)
     strayed, nearest = KDTree(true).query(drawn)
     worst = missed.argmax() if missed.max() >= strayed.max() else nearest[strayed.argmax()]
@@ -75,6 +76,16 @@ def extremes(truth):
     for along in np.concatenate([truth.grid.directions.T, -truth.grid.directions.T]):
         furthest = points[points @ along > (points @ along).max() - 0.1]
         found.append(furthest[np.linalg.norm(furthest - furthest.mean(0), axis=1).argmin()])
+    return np.array(found)
+
+
+def scattered(truth, count, seed):
+    """Clicks by someone who spreads them roughly, each the remotest of five places at random."""
+    random, points = np.random.default_rng(seed), boundary(truth)
+    found = [random.choice(points)]
+    while len(found) < count:
+        offered = random.choice(points, 5)
+        found.append(offered[KDTree(found).query(offered)[0].argmax()])
     return np.array(found)
 
 
