@@ -56,7 +56,7 @@ _WHEN = {"StudyDate": "20000101", "StudyTime": "120000"}
 """Fixed, so that every run makes the same files."""
 _GREYS = {"Prostate": 150, "Lesion": 70, "Bladder": 250}
 _POSITION = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceLocation")
-_PLANE = (*_POSITION, "SliceThickness", "SpacingBetweenSlices", "PatientOrientation")
+_PLANE = (*_POSITION, "SliceThickness", "SpacingBetweenSlices")
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def encode_series(
     shared: dict[str, Any] = {
         **dict.fromkeys(_EMPTY),
         **identity,
-        "PatientName": identity["PatientName"] or identity["PatientID"],
+        "PatientName": identity["PatientName"] or identity["PatientID"] + "^",
         "SpecificCharacterSet": "ISO_IR 192",
         "StudyInstanceUID": new_uid("study"),
         "SeriesInstanceUID": new_uid("series"),
