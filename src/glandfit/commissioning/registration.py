@@ -42,6 +42,11 @@ def fusion(session: Session) -> None:
             out = _fuse(session, run, us / "prostate.dcm", us / "images", **options)
             _check_fusion(session, out, name, rigid)
             _check_planes(session, out, us / "images")
+    with session.test("Fusion, in the wrong axes"):
+        us = _phantom(session, "shift")
+        out = _fuse(session, "flipped", us / "prostate.dcm", us / "images", us_axes="RAS")
+        verdict = readback.summary(out)["verdict"]
+        session.equal("Verdict, with front and back swapped", verdict, "review")
 
 
 def template(session: Session) -> None:
