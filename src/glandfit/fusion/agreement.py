@@ -30,6 +30,9 @@ def largest_gap(moved: Array, drawn: Boundary, cuts: Collection[str]) -> tuple[f
     gaps = []
     for start, end in ways:
         some = start[one_per_cell(start, 0.12 * drawn.radius_mm)]
+        # A first look at few of the other's points finds where to look at them all.
+        rough = squared_distances(some, end[:: len(end) // 700 + 1]).min(1)
+        some = some[np.argsort(rough)[-60:]]
         squares = squared_distances(some, end).min(1).clip(0)
         gaps.append((float(np.sqrt(squares.max())), some[squares.argmax()] + drawn.middle))
     return max(gaps, key=lambda each: each[0])
