@@ -4,6 +4,7 @@ import csv
 import json
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -16,6 +17,7 @@ from phantoms import saved
 import glandfit
 from glandfit import Grid, Volume
 from glandfit.cohort.batch import record_edit
+from glandfit.cohort.batch_case import stored_summary
 from glandfit.cohort.discovery import read_cohort
 from glandfit.cohort.workers import Workers
 from glandfit.io.output import save_folder, saved_result
@@ -192,3 +194,10 @@ def test_a_correction_is_summarised_exported_and_never_replaced(cohort, tmp_path
     saved(synthetic.scan(0), tmp_path / "b.nii.gz")
     assert "another scan" in glandfit.batch(cohort, output, **options).cases[0].reasons[0]
     assert np.array_equal(glandfit.read_mask(output / "b" / "mask.nii.gz"), gland)
+
+
+@pytest.mark.parametrize("sample", ["v1/case", "v2/batch"])
+def test_a_stored_case_still_gives_its_row(sample):
+    summary = stored_summary(Path(__file__).parents[1] / "formats" / sample)
+    row = glandfit.CaseOutcome("a", "a.nii", "a", **summary).row()
+    assert row["PTV_ml"] > row["volume_ml"] > 8

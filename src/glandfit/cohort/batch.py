@@ -12,10 +12,11 @@ from functools import partial
 from pathlib import Path
 
 from glandfit.cohort import batch_case
-from glandfit.cohort.batch_case import KIND, Task
+from glandfit.cohort.batch_case import KIND
 from glandfit.cohort.batch_export import Export, exported
 from glandfit.cohort.batch_summary import Batch, CaseOutcome, record_edit, save_summary
-from glandfit.cohort.case import Case, holds_structures, is_add_column
+from glandfit.cohort.batch_tasks import as_text, scan_of, task_of, unused_inputs
+from glandfit.cohort.case import Case
 from glandfit.cohort.discovery import ACCEPTED, INDEX, SUMMARY, UNFINISHED, read_cohort
 from glandfit.cohort.workers import workers
 from glandfit.errors import InputError
@@ -30,7 +31,6 @@ from glandfit.pipeline.segment.job import Job, sentence_for
 
 __all__ = ["Batch", "CaseOutcome", "batch", "folder_names", "record_edit"]
 
-_PSA = re.compile(r"(serum_|total_|t)?psa(_\(?(total|level|value)\)?)?")
 _NAME_BYTES = 120
 _UNSAFE = re.compile(r'[<>:"/\\|?*]|^[. =+@-]|[. ]$')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -103,14 +103,14 @@ def batch(
     cases = read_cohort(cohort, "scans")
     for folder in (output, *([wanted.folder] if wanted else [])):
         cases = _outside(cases, Path(cohort).expanduser(), folder)
-    shown = [_relative(_scan_of(case), Path(cohort).expanduser().absolute()) for case in cases]
+    shown = [_relative(scan_of(case), Path(cohort).expanduser().absolute()) for case in cases]
     origins = [scan + (case.series or "") for case, scan in zip(cases, shown, strict=True)]
     folders = folder_names([case.name for case in cases], origins)
     tasks = [
-        _task(case, output / folder, use_masks, listed(add))
+        task_of(case, output / folder, use_masks, listed(add))
         for case, folder in zip(cases, folders, strict=True)
     ]
-    notes = _unused(cases, tasks, use_masks, listed(add), labels is not None)
+    notes = unused_inputs(cases, tasks, use_masks, listed(add), labels is not None)
 
     outcomes: dict[int, CaseOutcome] = {}
     with workers(jobs, scheduler, tasks=len(tasks)) as pool:
@@ -121,7 +121,7 @@ def batch(
             case, task = cases[index], tasks[index]
             if isinstance(found, Exception):
                 batch_case.withdraw(task)
-                found = {"verdict": "error", "reasons": [_text(sentence_for(found))], "notes": []}
+                found = {"verdict": "error", "reasons": [as_text(sentence_for(found))], "notes": []}
             if case.mask and not use_masks and not found.get("edited"):
                 found["notes"].append("Its mask was not used: that needs --use-masks.")
             theirs = {
@@ -137,93 +137,6 @@ def batch(
         finally:
             save_summary(output, done.rows, [case.thumbnail for case in done.cases])
     return done
-
-
-def _task(case: Case, folder: Path, use_masks: bool, add: Sequence[str]) -> Task:
-    files = {key: paths for key, paths in case.others.items() if is_add_column(key)}
-    for word in add:
-        key = column_key(word)
-        if key == "mask" and case.mask:
-            files["add_mask"] = (case.mask,)
-        # A column is meant by its whole heading, if there is one.
-        files |= (
-            {key: case.others[key]}
-            if key in case.columns.keys() & case.others
-            else case.others_for(word)
-        )
-    named = {
-        path.absolute(): "" if key == "add_mask" or is_add_column(key) else _name_for(case, key)
-        for key, paths in files.items()
-        for path in paths
-    }
-    psa = _psa_column(case)
-    return Task(
-        _scan_of(case),
-        folder,
-        case.series,
-        case.written[case.heading(psa)] if psa else "",
-        case.heading(psa),
-        _text(case.name),
-        case.mask.absolute() if case.mask and use_masks else None,
-        tuple(named.items()),
-        tuple(path.absolute() for path in case.others.get("correct", ())),
-    )
-
-
-def _name_for(case: Case, key: str) -> str:
-    """What to call a nameless mask: its column's heading, or its file's name less its case's."""
-    heading = case.heading(key).removeprefix(f"{column_key(case.name)}_")
-    return re.sub(r"(?i)(?<=\w)[ _-](mask|seg|file|path)s?$", "", _text(heading))
-
-
-def _psa_column(case: Case) -> str:
-    """The key of the one column that plainly holds the total PSA, or `""`."""
-    found = [key for key in case.columns if _PSA.fullmatch(key)]
-    return "psa" if "psa" in found else found[0] if len(found) == 1 else ""
-
-
-def _unused(
-    cases: Sequence[Case], tasks: Sequence[Task], use_masks: bool, add: Sequence[str], labels: bool
-) -> list[str]:
-    """A sentence for each input that will not be used. An option that finds nothing is refused."""
-    masks = sum(case.mask is not None for case in cases)
-    if use_masks and not masks:
-        raise InputError("No case has a mask to use. List them in a manifest's column `mask`.")
-    for word in add:
-        if not any(case.others_for(word) or (case.mask and word == "mask") for case in cases):
-            offered = sorted({key for case in cases for key in case.others})[:20]
-            raise InputError(
-                f"--add {word}: no column of the manifest lists such files, and no case's file is "
-                f"so named. The cohort has: {', '.join(offered) or 'no further files'}."
-            )
-    if labels and not any(task.mask or task.add or task.correct for task in tasks):
-        raise InputError("--labels names the labels of the cases' files. Add --use-masks or --add.")
-    notes = []
-    if masks and not use_masks:
-        notes.append(
-            f"The cohort's masks ({masks}) were not used: every gland was found afresh. Add "
-            "--use-masks to take them in place of a search."
-        )
-    elif use_masks and masks < len(cases):
-        notes.append(f"Cases with no mask, whose gland was searched for: {len(cases) - masks}.")
-    idle = {
-        _name_for(case, key)
-        for case, task in zip(cases, tasks, strict=True)
-        for key, paths in case.others.items()
-        if holds_structures(key) and {path.absolute() for path in paths} - dict(task.add).keys()
-    }
-    if idle:
-        names = sorted(idle)[:8]
-        notes.append(
-            f"Not used: the files of {', '.join(names)}. Take them with --add {names[0]!r}."
-        )
-    like_psa = [cases[0].heading(key) for key in cases[0].columns if "psa" in key]
-    if like_psa and not _psa_column(cases[0]):
-        notes.append(
-            f"There is no PSA density, since no column is plainly the PSA: {', '.join(like_psa)}. "
-            "Head the one to use `PSA`."
-        )
-    return notes
 
 
 def folder_names(names: Sequence[str], scans: Sequence[str]) -> list[str]:
@@ -257,22 +170,12 @@ def _outside(cases: list[Case], cohort: Path, output: Path) -> list[Case]:
     cohort, output = cohort.resolve(), output.resolve()
     if not output.is_relative_to(cohort):
         return cases
-    kept = [case for case in cases if not _scan_of(case).resolve().is_relative_to(output)]
+    kept = [case for case in cases if not scan_of(case).resolve().is_relative_to(output)]
     if output == cohort or not kept or (kept != cases and not (output / LEDGER).exists()):
         raise InputError(f"{output} holds scans of the cohort. Choose another output folder.")
     return kept
 
 
-def _scan_of(case: Case) -> Path:
-    assert case.image
-    return case.image.absolute()
-
-
 def _relative(scan: Path, cohort: Path) -> str:
     root = cohort if cohort.is_dir() else cohort.parent
-    return _text((scan.relative_to(root) if scan.is_relative_to(root) else scan).as_posix())
-
-
-def _text(words: str) -> str:
-    """A file's name can hold bytes that are not text."""
-    return words.encode(errors="replace").decode()
+    return as_text((scan.relative_to(root) if scan.is_relative_to(root) else scan).as_posix())

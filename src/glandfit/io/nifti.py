@@ -61,11 +61,6 @@ def decode_nifti(stream: IO[bytes], name: object) -> tuple[Volume, bytes]:
         raise InputError(f"{name} is truncated or damaged. Copy or export it again.") from error
 
 
-def read_nifti(stream: IO[bytes], name: object) -> Volume:
-    """The volume alone of `decode_nifti`."""
-    return decode_nifti(stream, name)[0]
-
-
 def encode_nifti(volume: Volume, comment: bytes = b"") -> bytes:
     """An uncompressed NIfTI-1 file, with the grid's own axes as its sform, rounded or not.
 
