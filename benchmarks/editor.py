@@ -1,8 +1,8 @@
 """From a click in the editor to the new picture, on scans of 640 x 640 x 30 voxels.
 
-    python benchmarks/editor.py [--firefox]
+    python benchmarks/editor.py
 
-A real browser clicks with its mouse, without a GPU. The page itself times each click, from the
+Chromium clicks with its mouse, without a GPU. The page itself times each click, from the
 button's release to the end of the first frame that shows the result. The contour is that of a real
 scan. The fusion is a real pair's, begun from the ultrasound image with no contour, with a lesion
 and the template. Both images are resampled to that size.
@@ -101,7 +101,7 @@ def main() -> None:
         "template_origin": (on_us.centroid + np.array([-30, 25, -30])).tolist(),
     }
     with sync_playwright() as driver:
-        browser = launched(driver, "firefox" if "--firefox" in sys.argv else "chromium")
+        browser = launched(driver)
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         with glandfit.edit(root / "contour", browser=False) as editor:
             figures = {"contour": timed(page, editor.url, result.mask, 0)}

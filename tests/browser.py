@@ -6,7 +6,6 @@ def test_it(visit):
     page = visit(html)  # a Playwright page; the test fails on any error or request in it
 """
 
-import os
 import shutil
 
 import cv2
@@ -37,24 +36,18 @@ def printed(page):
     ]
 
 
-def launched(driver, name):
-    """The system's `chromium` or `firefox`, or None if it is not installed."""
-    names = ("firefox", "firefox-esr") if name == "firefox" else ("chromium", "chromium-browser")
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        return None
-    if name == "firefox":
-        return driver.firefox.launch(channel="moz-firefox", executable_path=path)
-    return driver.chromium.launch(executable_path=path, args=OFFLINE_FLAGS)
+def launched(driver):
+    """The system's Chromium, or None if it is not installed."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    return path and driver.chromium.launch(executable_path=path, args=OFFLINE_FLAGS)
 
 
 @pytest.fixture(scope="module")
 def chromium():
-    """Or Firefox, with `GLANDFIT_BROWSER=firefox`."""
     playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    name = os.environ.get("GLANDFIT_BROWSER", "chromium")
     with playwright.sync_playwright() as driver:
-        if not (browser := launched(driver, name)):
-            pytest.skip(f"{name} is not on PATH")
+        if not (browser := launched(driver)):
+            pytest.skip("Chromium is not on PATH")
         yield browser
         browser.close()
 

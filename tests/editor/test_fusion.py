@@ -11,6 +11,7 @@ import glandfit
 from glandfit import Grid, InputError, Structure, Volume
 from glandfit.io.tables import read_table
 from glandfit.measures.overlap import dice
+from glandfit.pipeline.fuse.run import load_fusion
 
 # ruff: noqa: F811
 
@@ -62,7 +63,7 @@ def test_the_mr_gland_completes_a_few_clicks_and_the_lesion_follows(tmp_path, ed
     assert shown[:3] == ["Lesion", f"{float(row['error95_mm']):.1f} mm", row["hole"]]
     assert dice(Volume(voxels(out / "us_gland.nii.gz") > 0, GRID), TRUTH) > 0.88
     assert (out / "rtstruct.dcm").exists() and (out / "needles.csv").exists()
-    assert glandfit.load_fusion(out).targets[0]["x"] == pytest.approx(place[0], abs=0.02)
+    assert load_fusion(out).targets[0]["x"] == pytest.approx(place[0], abs=0.02)
     assert Requests(editor(out).url).state["tables"][0]["rows"][0]["cells"] == shown
     with pytest.raises(InputError, match="other images"):
         editor(tmp_path / "mr", out, us_image=scan)

@@ -36,7 +36,7 @@ _OVERRULED_MM = 5.0
 """A click takes the place of the points of a given outline that lie this near."""
 _WHERE_TO_CLICK = (
     "Click the gland's edge: left, right, front and back on a middle axial slice, then the apex, "
-    "the base and two more in the sagittal picture. The MR gland completes it."
+    "the base and two more in the sagittal picture. Click only edges that you can see."
 )
 
 

@@ -190,7 +190,7 @@ def landmark_table(
             zip(landmarks.names, *landmarks.points, handles, strict=True)
         )
     ]
-    return {"title": "Landmarks", "headings": ["", *["Left apart"] * bool(apart), ""], "rows": rows}
+    return {"title": "Landmarks", "headings": ["", *["Residual"] * bool(apart), ""], "rows": rows}
 
 
 def _moved(surface: Surface, fusion: Fusion) -> Surface:

@@ -73,7 +73,7 @@ class Editor {
     const viewer = new Viewer(holder, view, backdrop ? [backdrop] : []);
     viewer.overlay = (sheet, pane) => this.overlay(sheet, pane, n);
     for (const pane of viewer.panes) {
-      if (this.opening.views.length > 1) pane.picture.querySelector("b").prepend(`${view.name} · `);
+      if (this.opening.views.length > 1) pane.picture.querySelector("b").dataset.view = view.name;
       pane.picture.onpointermove = (event) => {
         this.hovered = pane;
         viewer.tool?.hover?.(pane, event);
@@ -184,7 +184,8 @@ class Editor {
 
   showHint(text) {
     const own = ["pull", "draw", "disc"].includes(this.tool) && (this.state.hint || this.structure?.hint);
-    byId("hint").textContent = text ?? (own || TOOLS[this.tool]?.hint);
+    const blind = this.tool === "landmark" && this.opening.views[1].image === null ? " To see the MR image here, give --mr-image." : "";
+    byId("hint").textContent = text ?? (own || (TOOLS[this.tool]?.hint ?? "") + blind);
   }
 
   choose(key, visit = false) {

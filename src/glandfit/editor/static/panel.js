@@ -62,7 +62,7 @@ class Panel {
     byId("solid").hidden = !items.length;
     if (!items.length) return;
     if (!this.scene) return (this.scene = new Scene(byId("solid"), { ...framing, items: shown, legend: false }));
-    if (distance(framing.centre, this.scene.centre) + framing.radius > 1.25 * this.scene.radius) Object.assign(this.scene, framing);
+    if (distance(framing.centre, this.scene.centre) + framing.radius > 1.1 * this.scene.radius) Object.assign(this.scene, framing);
     this.scene.setItems(shown);
     this.scene.moved();
   }

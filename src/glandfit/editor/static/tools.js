@@ -120,7 +120,7 @@ class Landmark extends Tool {
     editor.showHint(`Now click the same place on the ${view ? "ultrasound" : "MR"}. Esc cancels.`);
     // The other scan goes to where the fit puts that place, so that only a small search is left.
     const { point: there } = await requestJson(`${editor.link.address}/across`, { view, point });
-    if (there) editor.viewers[1 - view].goTo(there);
+    if (there && this.first?.point === point) editor.viewers[1 - view].goTo(there);
   }
 
   cancel() {
