@@ -78,27 +78,6 @@ segment_options = _together(
     click.option("--name", help="Of the gland in the exports.  [default: Prostate]"),
 )
 
-training_options = _together(
-    click.option(
-        "--method",
-        type=click.Choice(["best", "aam"], case_sensitive=False),
-        default="best",
-        show_default=True,
-        help="best: a network and an appearance model; needs the `train` extra. "
-        "aam: the appearance model alone, in under a minute.",
-    ),
-    click.option("--steps", type=click.IntRange(1), metavar="N", help="Of the network's training."),
-    click.option(
-        "--encoder",
-        type=PATH,
-        metavar="DIR",
-        help="Train from scratch, with the pretrained encoder from this folder, not the hub.",
-    ),
-    click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Of random draws."),
-    structure_option,
-    jobs_option,
-)
-
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:

@@ -134,7 +134,9 @@ def convert(
     found = read_together([_without_figure(each) for each in sources], labels)
     scan = None
     if like is not None:
-        drawn = next((each for each in found if each.series_uid), None)
+        drawn = next(
+            (each for each in found if each.series_uid or each.format == "rtstruct"), found[0]
+        )
         scan = read_scan(like, wanted, any_series=True, drawn=drawn, step_mm=us_step)
         # Only the scan tells how far apart the frames of a sparse SEG lie.
         found = [

@@ -12,6 +12,7 @@ from glandfit.geometry import Array, Grid, Structure, Structures
 from glandfit.geometry.contours import trace
 from glandfit.geometry.structure import colours_of
 from glandfit.io.dicom import derived
+from glandfit.io.dicom.contour_images import ContourImage, contour_images, image_in_plane
 from glandfit.io.dicom.datasets import first_item, items
 from glandfit.io.dicom.derived import item
 from glandfit.io.dicom.read_rtstruct import CONTOUR_DATA, SLAB
@@ -63,7 +64,7 @@ def encode_rtstruct(
         dataset.StructureSetROISequence = []
         dataset.ROIContourSequence = []
         dataset.RTROIObservationsSequence = []
-        series = beside if isinstance(beside, Series) else None
+        series = beside if isinstance(beside, Series) else contour_images(source)
         parts = zip(structures, derived.names_of(structures), colours_of(structures), strict=True)
         for number, (structure, name, colour) in enumerate(parts, 1):
             roi = item(
@@ -129,7 +130,7 @@ def _study(series: Series, study_uid: str) -> Dataset:
 
 
 def _roi_contour(
-    structure: Structure, number: int, colour: Colour, series: Series | None
+    structure: Structure, number: int, colour: Colour, series: Series | list[ContourImage]
 ) -> Dataset:
     roi = item(ROIDisplayColor=list(colour), ReferencedROINumber=number)
     points = () if structure.points is None else structure.points
@@ -144,13 +145,15 @@ def _roi_contour(
     return roi
 
 
-def _contour(kind: str, points: Array, series: Series | None) -> Dataset:
+def _contour(kind: str, points: Array, series: Series | list[ContourImage]) -> Dataset:
     contour = item(ContourGeometricType=kind, NumberOfContourPoints=len(points))
     values = (points.round(4) + 0.0).ravel().tolist()
     contour.add(derived.preformatted(CONTOUR_DATA, "\\".join(map("{:.4f}".format, values))))
-    if series:
+    if isinstance(series, Series):
         heights = series.volume.grid.to_indices(points)[:, 0]
         index = round(heights[0])
         if 0 <= index < len(series.images) and np.abs(heights - index).max() < 0.1:
             contour.ContourImageSequence = [derived.reference(series.images[index])]
+    elif image := image_in_plane(series, points):
+        contour.ContourImageSequence = [derived.reference(image)]
     return contour

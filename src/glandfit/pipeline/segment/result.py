@@ -303,6 +303,3 @@ def subject_of(series: Series) -> dict[str, str]:
         "Study date": re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", series.study_date),
         "Series": f"{series.number or ''} {series.description}".strip(),
     }
-
-
-_case_name, _subject = case_name, subject_of

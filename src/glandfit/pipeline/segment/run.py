@@ -204,7 +204,7 @@ def _with_found(
     scan = result.scan
     finding = find_gland(scan.volume, models, method)
     has_shape = judged and models.is_prostate and finding.mask is not None
-    shape = getattr(finding, "shape", None) or (
+    shape = finding.shape or (
         medial.fit(finding.mask, models.shape) if has_shape and finding.mask else None
     )
     verdict = judge(scan.volume, finding, shape, scan.dicom)
