@@ -1,7 +1,7 @@
-"""Fusion beside the SimpleITK recipe: python benchmarks/fusion.py [accuracy|contours|real|speed]
+"""Fusion beside its baselines: python benchmarks/fusion.py [outside|simulated|real|speed]
 
-The settings were chosen on the Decathlon masks. These are PROMISE12's, less the site that the
-Decathlon shares, and every pair has its own random draw.
+The constants for clean contours were chosen on the Decathlon masks. The simulation takes every
+third of PROMISE12's, less the site that the Decathlon shares, each with its own random draw.
 """
 
 import csv
@@ -12,14 +12,16 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import fusion_recipe
+import fusion_simulation
 import numpy as np
 import SimpleITK as sitk
 from common import BUILD, DATA, GLANDFIT, MANIFEST, fastest, whole_process
-from fusion_simulation import finite_elements, formula, simulated
+from fusion_outside import outside, two_outlines
 
 import glandfit
 from glandfit import medial
 from glandfit.fusion import Boundary, register
+from glandfit.fusion.resampling import turned_volume
 from glandfit.geometry import Grid
 from glandfit.io.images import encode_image
 from glandfit.io.points import read_points
@@ -29,7 +31,7 @@ MASKS = [
     MANIFEST.parent / row["mask"]
     for row in csv.DictReader(MANIFEST.read_text().splitlines())
     if row["site"] != "RUNMC"
-]
+][::3]
 
 
 def through(transform):
@@ -50,15 +52,11 @@ def centroids(mr, us):
     return lambda points: points - mr.centroid + us.centroid
 
 
-def medial_fit(mr, us):
-    """The MR's m-rep, and that m-rep fitted to the ultrasound."""
+def medial_coordinates(mr, us):
+    """Through the MR's m-rep, and that m-rep fitted to the ultrasound."""
     model = glandfit.load_models().shape
     before = medial.fit(mr, model)
-    return before, medial.fit(us, model, prior=before.figure)
-
-
-def medial_coordinates(mr, us):
-    before, after = medial_fit(mr, us)
+    after = medial.fit(us, model, prior=before.figure)
 
     def moved(points):
         found = medial.to_points(after.figure, medial.to_coordinates(before.figure, points))
@@ -67,31 +65,25 @@ def medial_coordinates(mr, us):
     return moved
 
 
-def main_methods(pair):
+def methods(pair, end):
     """For each kind of ultrasound input, each method's map or fusion."""
-    mr, whole = pair.mr, pair.mask()
-    return {
-        "whole: centroids": centroids(mr, whole),
-        "whole: recipe": through(recipe(mr, whole)),
-        "whole: elastic": glandfit.fuse(mr, whole),
-        "two outlines: elastic": glandfit.fuse(mr, pair.outlines()),
-    }
-
-
-def other_methods(pair, end):
-    mr, whole, cut, outlines = pair.mr, pair.mask(), pair.cut_off(end), pair.outlines()
+    mr, whole, cut = pair.mr, pair.mask(), pair.cut_off(end)
     # Three of the true points, placed with an error of 1 mm. They are not among those scored.
     marks = pair.inner[:, :3].copy()
     marks[1] += np.random.default_rng(0).normal(0, 1 / np.sqrt(3), (3, 3))
+    fusion = glandfit.fuse(mr, whole)
     return {
+        "whole: centroids": centroids(mr, whole),
+        "whole: recipe": through(recipe(mr, whole)),
+        "whole: fuse": fusion,
+        "whole: 3 landmarks": fusion.refit(landmarks=list(marks)),
+        "whole: rigid": fusion.pair.registration.pose,
         "whole: medial coordinates": medial_coordinates(mr, whole),
-        "whole: rigid": glandfit.fuse(mr, whole, rigid=True),
-        "whole: elastic, 3 landmarks": glandfit.fuse(mr, whole, landmarks=list(marks)),
-        "5 mm slices: elastic": glandfit.fuse(mr, pair.mask(5.0)),
+        "5 mm slices: fuse": fusion.refit(pair.mask(5.0)),
         "cut off: recipe": through(recipe(mr, cut)),
-        "cut off: elastic": glandfit.fuse(mr, cut),
-        "two outlines: m-rep first": glandfit.fuse(mr, medial_fit(mr, outlines)[1].surface),
-        "12 points: elastic": glandfit.fuse(mr, pair.dozen()),
+        "cut off: fuse": fusion.refit(cut),
+        "two outlines: fuse": fusion.refit(pair.outlines()),
+        "12 points: fuse": fusion.refit(pair.dozen()),
     }
 
 
@@ -109,56 +101,44 @@ def soundness(fusion, pair):
     return least, np.linalg.norm(again - points, axis=1).max()
 
 
-def accuracy():
-    for mechanism in (finite_elements, formula):
-        errors, verdicts, sound = defaultdict(list), defaultdict(Counter), []
+def simulated():
+    for clinical in (False, True):
+        rows, verdicts, sound = defaultdict(list), Counter(), []
         for number, path in enumerate(MASKS):
-            pair = simulated(path, mechanism)
-            methods = main_methods(pair)
-            if mechanism is finite_elements:
-                methods |= other_methods(pair, number % 2)
-            for name, method in methods.items():
+            pair = fusion_simulation.simulated(
+                path, fusion_simulation.finite_elements, clinical=clinical
+            )
+            for name, method in methods(pair, number % 2).items():
                 moved = getattr(method, "to_us", method)
-                gaps = (moved(mr[3:]) - us[3:] for mr, us in (pair.inner, pair.margin))
-                errors[name].append([np.linalg.norm(each, axis=1).mean() for each in gaps])
-                if name == "whole: elastic":
-                    sound.append(soundness(method, pair))
-                if name.endswith("elastic"):
-                    verdicts[name][method.verdict] += 1
-        print(f"\n{mechanism.__name__}, {len(MASKS)} simulated pairs. Error in mm:")
-        print(f"{'':30}inner  worst  margin")
-        for name, values in errors.items():
-            inner, margin = np.transpose(values)
+                inner, margin = (
+                    np.linalg.norm(moved(mr[3:]) - us[3:], axis=1)
+                    for mr, us in (pair.inner, pair.margin)
+                )
+                radii = np.full(len(inner), np.nan)
+                if isinstance(method, glandfit.Fusion):
+                    radii = method.error95_mm(pair.inner[0, 3:])
+                rows[name].append(
+                    [inner.mean(), margin.mean(), np.median(radii), np.mean(inner <= radii)]
+                )
+                if name == "whole: fuse":
+                    sound.append(
+                        [*soundness(method, pair), method.pair.registration.match.misfit_mm]
+                    )
+                    verdicts[method.verdict] += 1
+        print(f"\n{len(MASKS)} pairs with {'clinical' if clinical else 'clean'} contours, in mm:")
+        print(f"{'':28}inner  worst margin  error95 within")
+        for name, values in rows.items():
+            inner, margin, radius, within = np.transpose(values)
             figures = f"{inner.mean():5.2f}  {inner.max():5.2f}  {margin.mean():5.2f}"
-            print(f"{name:30}{figures}", dict(verdicts[name]) or "")
-        ours, theirs = (np.array(errors[f"whole: {k}"])[:, 0] for k in ("elastic", "recipe"))
+            bounds = f"{radius.mean():7.1f} {within.mean():6.0%}" * bool(radius[0] > 0)
+            print(f"{name:28}{figures}  {bounds}")
+        ours, theirs = (np.array(rows[f"whole: {k}"])[:, 0] for k in ("fuse", "recipe"))
         print(f"Ratio {ours.mean() / theirs.mean():.2f}; better in {(ours < theirs).sum()} pairs.")
-        least, round_trip = np.transpose(sound)
+        least, round_trip, misfit = np.transpose(sound)
         print(
             f"Least Jacobian {least.min():.2f}; there and back {round_trip.max():.3f} mm at most."
         )
-
-
-def contours():
-    """The MR gland is `segment`'s, and the ultrasound's is simulated from another tool's mask."""
-    errors = defaultdict(list)
-    for path in sorted((DATA / "dicom" / "masks").iterdir()):
-        result = glandfit.segment(DATA / "dicom" / path.name.split(".")[0])
-        for draw in range(2):
-            pair = simulated(path, finite_elements, draw)
-            for name, moved in {
-                "centroids": centroids(result.mask, pair.mask()),
-                "recipe": through(recipe(result.mask, pair.mask())),
-                "elastic": glandfit.fuse(result, pair.mask()).to_us,
-                "two outlines": glandfit.fuse(result, pair.outlines()).to_us,
-            }.items():
-                gaps = moved(pair.inner[0]) - pair.inner[1]
-                errors[name].append(np.linalg.norm(gaps, axis=1).mean())
-        print(
-            f"{path.name}: Dice {dice(result.mask, glandfit.read_mask(path, result.mask.grid)):.2f}"
-        )
-    for name, values in errors.items():
-        print(f"{name:14}{np.mean(values):.2f} mm, worst {max(values):.2f}")
+        print(f"Median misfit {np.median(misfit):.2f} mm;", dict(verdicts))
 
 
 def real():
@@ -173,9 +153,12 @@ def real():
         "recipe": through(recipe(mr, us)),
         "rigid": glandfit.fuse(mr, us, rigid=True).to_us,
         "elastic": fusion.to_us,
+        "two outlines": fusion.refit(two_outlines(us)).to_us,
     }.items():
         errors = np.linalg.norm(moved(on_mr) - on_us, axis=1)
         print(f"{name:12}", errors.round(1), f"mean {errors.mean():.1f}")
+    print("error95     ", fusion.error95_mm(on_mr).round(1))
+    print("In RAS:", *glandfit.fuse(mr, turned_volume(us, np.diag([-1, -1, 1]))).reasons)
 
     mr, us = (glandfit.read_mask(folder / "gmm-fem" / f"{k}_model.ply") for k in ("MR", "US"))
     fusion, surface = glandfit.fuse(mr, us), Boundary.of_mask(mr).surface
@@ -194,46 +177,37 @@ def real():
 
 
 def speed():
-    """Every fourth pair, from masks in memory; then one pair as a whole process."""
+    """From masks in memory; as a whole process at three sizes; and refitting from clicks."""
+    pair = fusion_simulation.simulated(MASKS[0], fusion_simulation.formula)
+    masks = pair.mr, pair.mask()
+    images = [each.to_itk() for each in masks]
+    theirs = fastest(lambda: fusion_recipe.register(*images), 2)
+    ours = fastest(lambda: register(*map(Boundary.of_mask, masks)).to_mr, 3)
+    print(f"\nIn memory: recipe {theirs:.2f} s; glandfit, with the inverse, {ours:.3f} s.")
+    fusion, clicks = glandfit.fuse(*masks, carry=pair.inner[0, :3]), pair.dozen()[:8]
 
-    def ours(mr, us):
-        return register(Boundary.of_mask(mr), Boundary.of_mask(us))
+    def refit():
+        again = fusion.refit(clicks)
+        return again.surface, again.us_gland, again.targets, again.pair.reasons
 
-    times = []
-    for path in MASKS[::4]:
-        pair = simulated(path, finite_elements)
-        masks = pair.mr, pair.mask()
-        images = [each.to_itk() for each in masks]
-        times.append(
-            [
-                fastest(lambda images=images: fusion_recipe.register(*images), 2),
-                fastest(lambda masks=masks: ours(*masks), 3),
-                fastest(lambda masks=masks: ours(*masks).to_mr, 3),
-            ]
-        )
-    theirs, one, both = np.mean(times, 0)
-    print(f"\nRecipe {theirs:.2f} s. glandfit {one:.3f} s ({theirs / one:.1f}x), and with the")
-    print(f"inverse, which the recipe lacks, {both:.3f} s ({theirs / both:.1f}x).")
+    print(f"A refit from eight clicks: {1000 * fastest(refit):.0f} ms.")
     with tempfile.TemporaryDirectory() as folder:
-        us, out = Path(folder, "us.nii.gz"), Path(folder, "out")
-        us.write_bytes(encode_image(masks[1]))
-        scan = path.with_name(path.name.replace("_segmentation", ""))
-        for name, command in {
-            "recipe, one transform": (
-                sys.executable,
-                fusion_recipe.__file__,
-                path,
-                us,
-                f"{out}.tfm",
-            ),
-            "fuse from two masks": (GLANDFIT, "fuse", path, us, "-o", out),
-            "fuse from the scan": (GLANDFIT, "fuse", scan, us, "-o", out),
-        }.items():
-            cost = min((whole_process(*command) for _ in range(3)), key=lambda cost: cost.seconds)
-            print(f"{name}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB as a whole process")
+        paths, out = [Path(folder, f"{side}.nii.gz") for side in ("mr", "us")], Path(folder, "out")
+        for volume in (15, 50, 300):
+            scale = np.cbrt(volume / pair.mr.volume_ml) * np.eye(3)
+            for path, mask in zip(paths, masks, strict=True):
+                path.write_bytes(encode_image(turned_volume(mask, scale)))
+            theirs, ours = (
+                min(whole_process(*command).seconds for _ in range(3))
+                for command in (
+                    (sys.executable, fusion_recipe.__file__, *paths, f"{out}.tfm"),
+                    (GLANDFIT, "fuse", *paths, "-o", out),
+                )
+            )
+            print(f"{volume} ml: recipe {theirs:.2f} s, fuse {ours:.2f} s, {theirs / ours:.1f}x.")
 
 
 if __name__ == "__main__":
-    for part in (accuracy, contours, real, speed):
+    for part in (outside, simulated, real, speed):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

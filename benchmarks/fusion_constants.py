@@ -1,9 +1,9 @@
-"""Choosing the constants of `glandfit.fusion` on pairs with landmarks. `fusion.py` runs it.
+"""Choosing the constants of `glandfit.fusion` on pairs with landmarks. `fusion_outside.py` runs it.
 
 About a fit, the contours' residuals and the landmarks' places are linear in the parameters, and so
 jointly normal. `priors.CLINICAL` maximises the probability of the landmarks given the contours,
 held near `START`. `orientation.WEIGHTS` are a logistic regression over the 24 ways to name
-the axes.
+the axes, and `uncertainty.ALLOWANCES_MM` a quantile regression.
 """
 
 import numpy as np
@@ -92,6 +92,13 @@ def axes_weights(evidence):
         50,
     )
     return weights.detach().numpy()
+
+
+def allowances(terms, errors):
+    """From each landmark's `uncertainty.error_terms` and its error: the least pinball loss."""
+    tried = np.stack(np.meshgrid(*[np.arange(0, 12, 0.1)] * 2), -1).reshape(-1, 2)
+    misses = errors[:, None] - np.sqrt(terms[:, :1] + terms[:, 1:] @ tried.T**2)
+    return tried[np.maximum(0.95 * misses, -0.05 * misses).sum(0).argmin()]
 
 
 def _minimise(loss, variables, steps):

@@ -17,7 +17,7 @@ from scipy.spatial.transform import Rotation
 from skimage.measure import find_contours, marching_cubes
 
 from glandfit.geometry import Grid, Surface, Volume
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask
 
 TARGETS = 300
 

@@ -79,7 +79,7 @@ _OPTIONS = (
     click.option(
         "--template-origin",
         metavar="X,Y,Z",
-        help="The template's first hole, in the ultrasound's millimetres.",
+        help="The template's origin hole (A1 by default), in the ultrasound's millimetres.",
     ),
     click.option(
         "--urethra-distance",

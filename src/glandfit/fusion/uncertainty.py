@@ -10,7 +10,7 @@ import numpy as np
 from glandfit.fusion.matching import Match
 from glandfit.geometry import Array
 
-ALLOWANCES_MM = np.array([7.4, 4.8])
+ALLOWANCES_MM = np.array([7.7, 5.4])
 """For clinical contours: everywhere, and further at the bladder neck."""
 _LEAST_MM = 1.5
 _POOR_MM = 2.6

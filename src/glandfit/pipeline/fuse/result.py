@@ -107,8 +107,7 @@ class Pair:
     def notes(self) -> list[str]:
         """On how the inputs were read, and on what the fit made of them."""
         setup, us = self.setup, self.us
-        notes = [each for each in (*setup.mr.notes, *us.notes) if not each.endswith(us.reasons)]
-        notes += [*self.fitted.notes, *setup.checked.notes]
+        notes = [*setup.mr.notes, *us.notes, *self.fitted.notes, *setup.checked.notes]
         for side, gap in self.registration.match.cut_off.items():
             notes.append(
                 f"The ultrasound gland is cut off at the {side}. The MR gland keeps its shape "

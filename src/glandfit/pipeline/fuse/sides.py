@@ -174,9 +174,9 @@ def with_image(
             f"{name} does not show the {side.modality} gland, which lies outside it. Give the "
             "image that the gland was drawn on."
         )
-    notes = (*side.notes, *_about(side, scan.notes))
-    reasons = (*side.reasons, *getattr(scan.dicom, "reasons", ()))
-    return replace(side, scan=scan, notes=notes, reasons=reasons)
+    reasons = getattr(scan.dicom, "reasons", ())
+    notes = _about(side, tuple(each for each in scan.notes if each not in reasons))
+    return replace(side, scan=scan, notes=(*side.notes, *notes), reasons=(*side.reasons, *reasons))
 
 
 def images_beside(source: object) -> bool:
