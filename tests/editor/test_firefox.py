@@ -68,15 +68,15 @@ def test_a_contour_is_corrected_and_its_report_printed(tmp_path, editor, firefox
     firefox.find_element("id", "name").send_keys("Urethra", webdriver.Keys.ENTER)
     until("() => document.body.dataset.tool === 'disc'")
     drag((j, i), (j, i + 2.5))
-    assert min(colours(".pane.axial canvas")) > 15 and colours("#solid canvas")[0] > 500
+    assert min(colours(".pane.axial .picture")) > 15 and colours("#solid canvas")[0] > 500
     firefox.find_element("id", "save").click()
-    until("() => byId('saved').textContent === 'Saved, as edited'")
+    until("() => document.getElementById('saved').textContent === 'Saved, as edited'")
     assert np.flatnonzero(voxels(out / "mask.nii.gz")[k, j])[-1] == edge + 3
     assert voxels(out / "structures" / "Urethra.nii.gz")[k].sum() == 21 and summary(out)["edited"]
 
     firefox.get((out / "report.html").as_uri())
     until("() => document.querySelector('.pane .number')?.textContent")
-    assert min(colours(".pane.axial canvas")) > 15
+    assert min(colours(".pane.axial .picture")) > 15
     sheets = pytest.importorskip("pypdfium2").PdfDocument(base64.b64decode(firefox.print_page()))
     texts = [each.get_textpage().get_text_bounded() for each in sheets]
     assert len(texts) > 1 and all("P0042" in text for text in texts) and "coronal" in "".join(texts)

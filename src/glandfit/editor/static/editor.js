@@ -180,6 +180,7 @@ class Editor {
     this.viewers[1].holder.hidden = !on;
     byId("views").classList.toggle("paired", on);
     byId("pair").ariaPressed = on;
+    this.refresh();
   }
 
   showHint(text) {
@@ -292,6 +293,7 @@ class Editor {
       const fresh = state.layers[n] ?? [];
       const layers = [...fresh, ...(details?.layers?.[n] ?? []).filter(({ name }) => !fresh.some((each) => each.name === name))];
       const chosen = ({ name }) => name === this.structure?.name;
+      if (viewer.holder.hidden) return;
       viewer.setLayers(layers.map((each) => ({ ...each, shown: !this.hidden.has(each.name), weight: chosen(each) ? 1.25 : 0.9 })).sort((a, b) => chosen(b) - chosen(a)));
     });
     this.panel.show(state, details);

@@ -1,6 +1,6 @@
 // Starts a report's viewers and 3D views, and lays its slices out for paper.
 
-const MOST_PRINTED = 25;
+const MOST_PRINTED = 25, SHEET_PIXELS = 190;
 
 class ReportViewer extends Viewer {
   constructor(holder) {
@@ -52,7 +52,10 @@ class ReportViewer extends Viewer {
 
   sheet(plane, index, title = "") {
     const canvas = element("canvas"), level = index * this.frame.spacing[plane.through];
-    this.paint(canvas, { plane, level, centre: plane.flat(this.middle), side: this.side, backdrop: this.backdrops[0] }, 190, 190, 2);
+    const view = { plane, level, centre: plane.flat(this.middle), side: this.side, backdrop: this.backdrops[0] };
+    const context = cleared(canvas, SHEET_PIXELS, SHEET_PIXELS, 2);
+    this.paintImage(context, view, SHEET_PIXELS, SHEET_PIXELS);
+    this.paintLayers(context, view, SHEET_PIXELS, SHEET_PIXELS);
     const flagged = plane.through === 0 && this.flagged.includes(index);
     const sides = element("div", { className: "sides" }, ...[...plane.sides].map((side) => element("i", {}, side)),
       element("span", { className: "place" }, title), element("span", { className: "number" }, `${index + 1}`));

@@ -3,12 +3,13 @@
 class Pane {
   constructor(viewer, plane) {
     Object.assign(this, { viewer, plane, backdrop: viewer.backdrops[0] });
-    this.canvas = element("canvas");
+    // The image has a canvas of its own, since scaling it costs more than all the outlines.
+    [this.under, this.canvas] = [element("canvas"), element("canvas")];
     this.number = element("span", { className: "number" });
     this.position = element("span", { className: "place" });
     const sides = [...plane.sides].map((side) => element("i", {}, side));
     this.picture = element("div", { className: "picture", tabIndex: 0, role: "group", ariaLabel: `${plane.name} slices. Arrow keys scroll them; plus and minus zoom.` },
-      this.canvas, element("div", { className: "sides" }, ...sides, element("b", {}, plane.name), this.number, this.position));
+      this.under, this.canvas, element("div", { className: "sides" }, ...sides, element("b", {}, plane.name), this.number, this.position));
     const [first, last] = viewer.range[plane.through];
     this.slider = slider("Slice", first + 1, last + 1, this.index + 1, (number) => this.show(number - 1));
     this.enlarger = button("⤢", `Enlarge the ${plane.name} picture`, () => viewer.enlarge(this), "enlarge");
@@ -129,7 +130,10 @@ class Pane {
     this.figure.classList.toggle("flagged", plane.through === 0 && viewer.flagged.includes(index));
     this.slider.value = index + 1;
     if (!width || !height) return;
-    const sheet = viewer.paint(this.canvas, this, width, height, devicePixelRatio), { context } = sheet;
+    const shown = [this.backdrop?.greys, index, ...this.centre, this.side, width, height, devicePixelRatio];
+    if (shown.some((each, n) => each !== this.shown?.[n])) viewer.paintImage(cleared(this.under, width, height, devicePixelRatio), this, width, height);
+    this.shown = shown;
+    const context = cleared(this.canvas, width, height, devicePixelRatio), sheet = viewer.paintLayers(context, this, width, height);
     // Where the other planes cut this one, as ticks at the edges that leave the gland clear.
     const [x, y] = sheet.pixel(plane.flat(viewer.place)), inset = 22, length = Math.min(width, height) * 0.07;
     Object.assign(context, { strokeStyle: "#fffc", lineWidth: 1 });
@@ -229,18 +233,22 @@ class Viewer {
     for (const pane of only ? [only] : this.panes) this.stale.add(pane);
   }
 
-  // One picture, of `width` by `height` CSS pixels. Returns its sheet, for drawing more on it.
-  paint(canvas, { plane, level, centre, side, backdrop }, width, height, density) {
-    Object.assign(canvas, { width: Math.round(width * density), height: Math.round(height * density) });
-    const context = canvas.getContext("2d"), scale = Math.min(width, height) / side, labels = [];
+  paintImage(context, { plane, level, centre, side, backdrop }, width, height) {
+    const scale = Math.min(width, height) / side;
+    context.fillRect(0, 0, width, height);
+    context.save();
+    context.transform(scale, 0, 0, scale, width / 2 - centre[0] * scale, height / 2 - centre[1] * scale);
+    context.imageSmoothingQuality = "high";
+    backdrop?.draw(context, this.frame, plane, level);
+    context.restore();
+  }
+
+  // Returns the sheet that `layers.js` describes, for drawing more on it.
+  paintLayers(context, { plane, level, centre, side }, width, height) {
+    const scale = Math.min(width, height) / side, labels = [];
     const pixel = ([x, y]) => [width / 2 + (x - centre[0]) * scale, height / 2 + (y - centre[1]) * scale];
     const label = (text, at, colour) => labels.push({ text, at, colour });
     const sheet = { context, plane, level, scale, pixel, label, half: this.frame.spacing[plane.through] / 2 };
-    context.fillRect(0, 0, canvas.width, canvas.height);
-    context.setTransform(density * scale, 0, 0, density * scale, ...pixel([0, 0]).map((each) => density * each));
-    context.imageSmoothingQuality = "high";
-    backdrop?.draw(context, this.frame, plane, level);
-    context.setTransform(density, 0, 0, density, 0, 0);
     Object.assign(context, { font: "600 11px system-ui, sans-serif", lineJoin: "round" });
     for (const layer of this.bare ? [] : this.layers.filter((each) => each.shown).reverse()) {
       context.save();
@@ -256,6 +264,14 @@ class Viewer {
     context.textAlign = "left";
     return sheet;
   }
+}
+
+// The context of a blank canvas of `width` by `height` CSS pixels, which it draws in.
+function cleared(canvas, width, height, density) {
+  Object.assign(canvas, { width: Math.round(width * density), height: Math.round(height * density) });
+  const context = canvas.getContext("2d");
+  context.scale(density, density);
+  return context;
 }
 
 // Labels beside their marks, each moved down until it is clear of the earlier ones.
