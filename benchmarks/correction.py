@@ -79,6 +79,7 @@ def ultrasound():
             glandfit.read_structures(folder / f"{name}_{side}.nii.gz").choose().voxels().axial()
             for side in ("mr", "us")
         )
+        truth = truth.cropped(15)
         setup = prepare(gland, us_image=folder / f"{name}_us_image.nii.gz")
 
         def completed(points, name=name, setup=setup, grid=truth.grid):
@@ -88,16 +89,19 @@ def ultrasound():
                 print(f"{name}, {len(points)} clicks, scores 0: {error}")
                 return Volume(np.zeros(grid.shape, bool), grid)
 
-        points = user.extremes(truth)
+        moved = Grid(
+            gland.grid.shape, gland.grid.origin + truth.centroid - gland.centroid, gland.grid.steps
+        )
         results = {
-            "The MR gland, stretched to the box of six clicks": user.stretched(
-                gland, points, truth.grid
-            ),
-            "Six clicks, at the extremes": (latest := completed(points)),
+            "The MR gland, told the true centre": Volume(
+                Volume(gland.array, moved).resampled(truth.grid).array > 0.5, truth.grid
+            )
         }
-        for _ in range(2):
-            points = np.vstack([points, user.worst_point(latest, truth).point])
-            results["Eight clicks: those, and the two worst places"] = latest = completed(points)
+        for first, title in ((user.cross, "on the axes"), (user.extremes, "at the extremes")):
+            points = first(truth)
+            for _ in range(2):
+                points = np.vstack([points, user.worst_point(completed(points), truth).point])
+            results[f"Six clicks {title}, and the two worst places"] = completed(points)
         results["Eight clicks, scattered"] = completed(user.scattered(truth, 8, len(scores)))
         scores.append([overlap(each, truth) for each in results.values()])
     print(f"| {len(names)} pairs | Dice | Worst | Gain ± SE | Least | Gained |")

@@ -4,7 +4,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from glandfit.correction import BoundaryPoint, DrawnSlice, End
-from glandfit.geometry import Grid, Volume
 
 
 def worst_slice(mask, truth):
@@ -69,8 +68,16 @@ def ends(truth):
     return [End("apex", truth.grid.to_points(start)), End("base", truth.grid.to_points(stop - 1))]
 
 
+def cross(truth):
+    """Six first clicks, for want of a contour: the two ends of each axis through the middle."""
+    points = boundary(truth)
+    rays = points - truth.centroid
+    along = rays / np.linalg.norm(rays, axis=1, keepdims=True) @ truth.grid.directions
+    return points[np.concatenate([along.argmax(0), along.argmin(0)])]
+
+
 def extremes(truth):
-    """Six first clicks, for want of a contour: where the gland reaches furthest each way."""
+    """Another six first clicks: where the gland reaches furthest each way, often at a corner."""
     points = boundary(truth)
     found = []
     for along in np.concatenate([truth.grid.directions.T, -truth.grid.directions.T]):
@@ -87,15 +94,6 @@ def scattered(truth, count, seed):
         offered = random.choice(points, 5)
         found.append(offered[KDTree(found).query(offered)[0].argmax()])
     return np.array(found)
-
-
-def stretched(mask, points, grid):
-    """A trivial completion: a mask, moved and stretched so that its box is that of some points."""
-    own = boundary(mask)
-    scale = np.ptp(points, axis=0) / np.ptp(own, axis=0)
-    origin = points.min(0) + scale * (mask.grid.origin - own.min(0))
-    moved = Volume(mask.array, Grid(mask.grid.shape, origin, scale[:, None] * mask.grid.steps))
-    return Volume(moved.resampled(grid).array > 0.5, grid)
 
 
 def pasted(mask, truth, count):

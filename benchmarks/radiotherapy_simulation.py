@@ -20,6 +20,7 @@ from common import BUILD, DATA
 from scipy import fft, ndimage
 
 from glandfit.geometry import Grid, Volume
+from glandfit.io.read import read_mask, read_scan
 
 
 @dataclass(frozen=True)
@@ -368,9 +369,6 @@ def _picture(name, simulated, width_mm):
 
 
 if __name__ == "__main__":
-    from glandfit.io.images import read_scan
-    from glandfit.io.masks import read_mask
-
     (BUILD / "radiotherapy").mkdir(parents=True, exist_ok=True)
     for case in sys.argv[1:] or ("Case14", "Case30", "Case45"):
         scan = read_scan(DATA / "promise12" / f"{case}.nii.gz").volume
