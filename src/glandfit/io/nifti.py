@@ -57,7 +57,7 @@ def decode_nifti(stream: IO[bytes], name: object) -> tuple[Volume, bytes]:
             grid = _grid(header, name)
             array = _read_voxels(stream, header, grid.shape, name)
             return Volume(array, grid), _comment(header, extensions)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.IsalError) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"{name} is truncated or damaged. Copy or export it again.") from error
 
 
