@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -139,10 +139,15 @@ def _by_appearance(scan: Volume, models: Models, method: Method) -> Finding:
     if method == "aam":
         mask, probability, shape = mask_of(fit.probability, scan), fit.probability, None
     else:
-        from glandfit import profiles
+        from glandfit import medial, profiles
 
         found = profiles.segment(scan, models.profiles, fit.probability)
-        mask, probability, shape = found.mask, found.probability, found.fit
+        mask, probability, shape = found.mask, found.probability, None
+        if mask and found.fit:
+            # Its scores are those of the shape model that every method's results share.
+            shape = medial.fit(mask, models.shape)
+            is_alike = shape.figure.lattice == found.fit.figure.lattice
+            shape = replace(shape, figure=found.fit.figure) if is_alike else found.fit
     zones = mask and find_zones(scan, mask, models)
     return Finding(mask, probability, models, zones, appearance=fit, shape=shape)
 
