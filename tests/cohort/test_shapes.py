@@ -85,48 +85,7 @@ def test_cohorts_that_cannot_be_analysed_are_refused(cli, folder, tmp_path):
             "Only 4 of 5",
             ["build", manifest(folder, [1, 2, 3, 4, "empty"]).rename(folder / "a.csv")],
         ),
-        ("no column 'site'", ["classify", manifest(folder, range(6)), "--group", "site"]),
-        ("has 2 of the 3", ["classify", manifest(folder, range(5)), "--group", "kind"]),
     ):
         run = cli("shape", *arguments, "-o", tmp_path / "out")
         assert run.exit_code == 2 and words in run.stderr
         assert not (tmp_path / "out").exists()
-
-
-def test_classify_finds_a_planted_bump(cli, folder, tmp_path, visit):  # noqa: F811
-    cohort, out = manifest(folder, range(12)), tmp_path / "out"
-    run = cli("shape", "classify", cohort, "--group", "KIND", "-o", out, "-j1", "--json")
-    result = json.loads(run.stdout)
-    assert result["balanced_accuracy"] > 0.9 and result["p_value"] < 0.05
-    assert [group["name"] for group in result["groups"]] == ["<i>plain", "bumpy"]
-    fullest = max(table(out / "boundary.csv"), key=lambda row: float(row["offset_2_mm"]))
-    assert float(fullest["x"]) > 20 and abs(float(fullest["z"])) < 8
-    surest = min(table(out / "boundary.csv"), key=lambda row: float(row["p_value"]))
-    assert float(surest["p_value"]) < 0.05 and float(surest["x"]) > 10
-    assert "<i>plain" in visit((out / "report.html").read_text("utf-8")).inner_text("table")
-
-
-def test_classify_leaves_out_missing_values_and_refuses_a_patient_twice(folder):
-    kinds = ["a", "b"] * 3 + ["NA", "#N/A"]
-    rows = [{"mask": f"{i}.nii.gz", "kind": kind, "patient": i} for i, kind in enumerate(kinds)]
-    (cohort := folder / "missing.csv").write_bytes(encode_table(rows))
-    options = {"model": glandfit.load_shape_model(), "permutations": 19, "jobs": 1}
-    found = glandfit.classify_shapes(cohort, "kind", **options)
-    assert (found.names, found.unlabelled) == (["a", "b"], ["6", "7"])
-    assert "too small" in found.notes[0]
-    cohort.write_bytes(encode_table(row | {"patient": row["patient"] // 2} for row in rows))
-    with pytest.raises(glandfit.InputError, match="'0' has several cases"):
-        glandfit.classify_shapes(cohort, "kind", **options)
-
-
-def test_compare_measures_both_models_alike(cli, folder, tmp_path, visit):  # noqa: F811
-    cohort, out = manifest(folder, range(7)), tmp_path / "out"
-    assert cli("shape", "compare", cohort, "-o", out, "--samples", 10, "-j1").exit_code == 0
-    rows = table(out / "comparison.csv")
-    for name in ("m-rep", "point model"):
-        first, *_, last = (row for row in rows if row["model"] == name)
-        assert 0.3 < float(first["compactness"]) < float(last["compactness"]) <= 1
-        assert 0.93 < float(first["generalisation"]) < float(last["generalisation"]) < 1
-        assert 0.93 < float(last["specificity"]) < 1 and float(last["unfolded"]) == 1
-        assert (last["legal"] == "") == (name == "point model")
-    assert visit((out / "report.html").read_text("utf-8")).locator("table").count() == 2

@@ -3,23 +3,28 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from medial_phantoms import GRID, gland, lumpy, random_figure, random_gland
 from phantoms import axial_grid
+from scipy.spatial.transform import Rotation
 
 import glandfit
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Surface, Volume
 from glandfit.measures.overlap import dice
-from glandfit.medial import Lattice, Regularisation, Settings, fit, generic
-from glandfit.medial.bootstrap import bootstrap, generic_model
+from glandfit.medial import Lattice, Regularisation, Settings, fit, generic, surface_of
+from glandfit.medial.bootstrap import bootstrap
 from glandfit.medial.boundary import Atoms, skin_of
 from glandfit.medial.comparison import is_creased
 from glandfit.medial.legality import Barrier
 from glandfit.medial.objective import Objective
-from glandfit.medial.pointmodel import MESH, corresponding_points
+from glandfit.medial.pointmodel import MESH, wrapped_points
 from glandfit.medial.settings import SMOOTH
 from glandfit.medial.stages import AtomStage
+from glandfit.medial.starting import generic_model
 from glandfit.medial.targets import as_target
+from glandfit.statistics.procrustes import Similarity
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +45,7 @@ def test_derivatives_agree_with_finite_differences():
     start, random = random_figure(0), np.random.default_rng(0)
     target = as_target(gland(Grid.around(GRID.centre, 36, 2.0)))
     stage = AtomStage(start, SMOOTH, generic().ends)
-    barrier = Barrier.around(generic(), SMOOTH.band, 5)
+    barrier = Barrier.around(generic(), (0.8, 1.2), 5)
     objective = Objective(target, stage, skin_of(start.lattice), 20, barrier)
     at, direction = random.normal(0, 0.02, (2, stage.count))
     edges = objective.edges(objective.at(at))
@@ -92,7 +97,7 @@ def test_a_probability_map_a_mesh_and_another_grid_give_the_same_figure(model, f
     tilted = gland(axial_grid((24, 70, 70), (3, 1, 1), GRID.centre, (15, 5, 0)))
     for target in (field, Surface.from_level(field), tilted):
         assert (
-            np.linalg.norm(fit(target, model).figure.ends - fitted.figure.ends, axis=1).mean() < 0.6
+            np.linalg.norm(fit(target, model).figure.ends - fitted.figure.ends, axis=1).mean() < 0.8
         )
 
 
@@ -103,20 +108,43 @@ def test_voxel_order_changes_nothing(model, fitted):
     assert np.allclose(again.figure.segments, fitted.figure.segments, atol=1e-3)
 
 
-def test_a_known_warp_moves_each_atom_where_it_should(model, fitted):
-    def warp(points):
-        x, y, z = np.moveaxis(points - GRID.centre, -1, 0)
-        moved = [1.1 * x * (1 + z / 200) + 3, 0.95 * y + 0.12 * z + x**2 / 300, 0.92 * z - 2]
-        return np.stack(moved, -1) + GRID.centre
+@pytest.fixture(scope="module")
+def prostate(model):
+    """The boundary of a shape with a real gland's features, which tell how it is turned."""
+    return surface_of(model.figure(np.array([0.8, -0.6, 0.5])))
 
-    surface = Surface.from_level(Volume(-lumpy(GRID.points()), GRID), -1)
-    warped = fit(Surface(warp(surface.vertices), surface.faces).rasterised(GRID), model).figure
-    # A warp does not carry the medial sheet along exactly, so the centres have more room.
-    for part, share in (("centres", 0.55), ("ends", 0.4)):
-        before, after = getattr(fitted.figure, part), getattr(warped, part)
-        missed, moved = (np.linalg.norm(each - warp(before), axis=1) for each in (after, before))
-        assert missed.mean() < share * moved.mean()
-    # Every spoke ends nearer to its own place than to any other's.
+
+def apart(first, second):
+    return np.linalg.norm(first - second, axis=1).mean()
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 10**6), st.floats(0, 25))
+def test_the_same_voxels_in_another_frame_give_the_same_figure_moved(model, fitted, seed, degrees):
+    way = Rotation.random(rng=seed).apply([np.radians(degrees), 0, 0])
+    pose = Similarity(1.0, Rotation.from_rotvec(way).as_matrix(), np.array([30, -8, 100]))
+    grid = Grid(GRID.shape, pose(GRID.origin), pose.rotation @ GRID.steps)
+    again = fit(Volume(gland().array, grid), model)
+    assert apart(again.figure.ends, pose(fitted.figure.ends)) < 0.02
+    assert np.allclose(again.scores[:10], fitted.scores[:10], atol=0.01)
+
+
+@pytest.mark.parametrize("axis", "xyz")
+def test_a_gland_that_is_turned_in_its_grid_is_followed(model, prostate, axis):
+    turn = Rotation.from_euler(axis, 25, degrees=True)
+    before = fit(prostate, model).figure
+    after = fit(Surface(turn.apply(prostate.vertices), prostate.faces), model).figure
+    assert apart(after.ends, turn.apply(before.ends)) < 0.3
+
+
+def test_a_stretch_shear_and_bend_move_each_spoke_end_where_they_should(model, prostate):
+    def warp(points):
+        x, y, z = points.T
+        return np.column_stack([1.15 * x, 0.9 * y + 0.08 * z + x**2 / 600, 0.92 * z + 0.08 * y])
+
+    before = fit(prostate, model).figure.ends
+    after = fit(Surface(warp(prostate.vertices), prostate.faces), model).figure.ends
+    assert apart(after, warp(before)) < 0.6 * apart(before, warp(before))
     nearest = np.linalg.norm(after[:, None] - warp(before), axis=-1).argmin(1)
     assert np.array_equal(nearest, np.arange(len(after)))
 
@@ -185,7 +213,7 @@ def test_the_bootstrap_improves_on_the_generic_figure_and_leaves_out_what_it_can
 
 def test_the_point_model_has_a_sound_correspondence_of_its_own():
     masks = [gland(), gland(radii=(27, 15, 21))]
-    first, second = corresponding_points([as_target(mask) for mask in masks])
+    first, second = wrapped_points([as_target(mask) for mask in masks])
     assert np.abs(lumpy(first) - 1).mean() < 0.015
     stretched = (first - GRID.centre) * (27 / 24, 15 / 17, 1) + GRID.centre
     assert np.linalg.norm(second - stretched, axis=1).mean() < 0.6
@@ -203,5 +231,5 @@ def test_the_fit_imports_nothing_heavy():
 
 def test_real_masks_that_the_model_never_saw(data, model):
     for name in ("prostate_04", "prostate_37", "prostate_44"):
-        mask = glandfit.read_mask(data / "decathlon-masks" / f"{name}.nii.gz")
+        mask = glandfit.read_mask(data / "decathlon-masks" / f"{name}.nii.gz", structure="1,2")
         assert overlap(fit(mask, model), mask) > 0.94

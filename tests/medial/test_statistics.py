@@ -6,12 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from medial_phantoms import random_figure
 from scipy.spatial.transform import Rotation
-from scipy.stats import f_oneway
 
 import glandfit
 from glandfit.errors import InputError
 from glandfit.medial import ShapeModel, generic, legality_of
-from glandfit.medial.groups import local_differences, separation
 from glandfit.medial.model import align, principal_geodesics
 from glandfit.medial.spaces import SPACES, intrinsic_mean, stacked
 from glandfit.statistics.procrustes import Similarity
@@ -114,42 +112,9 @@ def test_a_model_survives_its_section_and_a_damaged_one_is_refused():
         ShapeModel.from_section(section).figure(np.ones(3)).ends, model.figure(np.ones(3)).ends
     )
     for change, words in (
-        ({"format_version": 2}, "later"),
+        ({"format_version": 3}, "later"),
         ({"modes": np.ones((5, 7))}, "damaged"),
         ({"space": "flat"}, "damaged"),
     ):
         with pytest.raises(InputError, match=words):
             ShapeModel.from_section(section | change)
-
-
-def test_groups_that_differ_are_told_apart_and_others_are_not():
-    random, groups = np.random.default_rng(0), np.repeat([0, 1], [24, 8])
-    features = random.normal(size=(32, 20))
-    features[:, 3] += 6 * groups
-    found = separation(features, groups, permutations=199, seed=0)
-    assert found.balanced_accuracy > 0.9
-    assert found.p_value == 1 / 200
-    assert found.shuffled.mean() == pytest.approx(0.5, abs=0.04)
-    p_values = [
-        separation(random.normal(size=(32, 20)), groups, permutations=39, seed=seed).p_value
-        for seed in range(60)
-    ]
-    assert np.mean(np.array(p_values) <= 0.05) < 0.12
-
-
-def test_small_groups_reach_the_p_value_that_counting_gives():
-    groups = np.repeat([0, 1], 4)
-    features = np.random.default_rng(0).normal(size=(8, 20)) + 9 * groups[:, None]
-    found = separation(features, groups, permutations=999, seed=0)
-    assert found.balanced_accuracy == 1
-    assert found.p_value == pytest.approx(2 / 70, abs=0.015)
-
-
-def test_local_differences_are_an_analysis_of_variance_that_finds_the_place():
-    groups = np.arange(30) % 3
-    values = np.random.default_rng(1).normal(size=(30, 40, 1))
-    values[:, 7, 0] += 2 * groups
-    shares, p_values = local_differences(values, groups, permutations=199, seed=0)
-    expected = f_oneway(*(values[groups == group, :, 0] for group in range(3))).statistic
-    assert np.allclose(shares / (1 - shares) * 27 / 2, expected)
-    assert np.flatnonzero(p_values < 0.05).tolist() == [7]

@@ -10,11 +10,10 @@ from phantoms import saved
 
 import glandfit
 from glandfit.errors import InputError
-from glandfit.geometry import Grid, Surface, Volume
-from glandfit.io.dicom.outlines import Outline
-from glandfit.io.dicom.rtstruct import encode_outlines
-from glandfit.io.images import read_scan
+from glandfit.geometry import Grid, Structure, Surface, Volume
+from glandfit.io.dicom.write_rtstruct import encode_rtstruct
 from glandfit.io.meshes import encode_surface
+from glandfit.io.read import read_scan
 from glandfit.io.tables import encode_table
 from glandfit.measures.overlap import dice
 from glandfit.medial import legality_of, surface_of
@@ -82,7 +81,9 @@ def test_a_structure_set_of_crossing_outlines_is_fitted(tmp_path):
     rings = [np.cos(turn) * (0, 17, 0) + np.sin(turn) * axis for axis in ((24, 0, 0), (0, 0, 21))]
     folder = write_series(tmp_path / "scan", noise(tilted_grid((3, 8, 8))))
     series = read_scan(folder, any_series=True).dicom
-    (tmp_path / "rs.dcm").write_bytes(encode_outlines(series, [Outline("Prostate", rings)]))
+    (tmp_path / "rs.dcm").write_bytes(
+        encode_rtstruct(series, [Structure("Prostate", contours=rings)])
+    )
     result = glandfit.fit_shape(tmp_path / "rs.dcm")
     assert result.dice is None and result.distance_mm < 0.3
     assert result.volume_ml == pytest.approx(4 / 3 * np.pi * 17 * 24 * 21 / 1000, rel=0.1)

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.medial.figure import generic
 from glandfit.medial.fitting import Fit, fit
-from glandfit.medial.lattice import Lattice
 from glandfit.medial.model import MIN_CASES, ShapeModel, align, nearest_legal, principal_geodesics
 from glandfit.medial.settings import Settings
-from glandfit.medial.spaces import SpaceName
+from glandfit.medial.starting import generic_model as generic_model
 from glandfit.medial.targets import Target
+from glandfit.statistics.procrustes import Similarity
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like the built-in `map`, and in the same order. A pool's or a cluster's gives the same model."""
@@ -39,30 +38,11 @@ class Round:
 
 
 def converged(model: ShapeModel, tolerance: float = TOLERANCE) -> bool:
+    """Whether another round would gain little. A tube's fits owe nothing to the modes: one does."""
     match = model.history.get("match", [])
+    if model.is_tube:
+        return bool(match)
     return len(match) > 2 and match[-1] - match[-2] < tolerance
-
-
-def generic_model(
-    targets: Iterable[Target], lattice: Lattice, space: SpaceName = "symmetric"
-) -> ShapeModel:
-    """The generic figure in the proportions of the targets' mean ellipsoid, flat where that is.
-
-    Axes of like length are no guide, so they stay near the patient's, and a ball lies coronally.
-    """
-    ellipsoid = np.mean([target.ellipsoid for target in targets], 0)
-    ranks = np.argsort(np.argsort(ellipsoid.diagonal() * (1, 0.8, 1), kind="stable"))
-    axes = np.linalg.eigh(ellipsoid + np.diag(0.08 * ranks * ellipsoid.trace()))[1].T
-    axes *= np.sign(axes[range(3), np.abs(axes).argmax(1)])[:, None]
-    top, short, long = axes
-    if lattice.rows == lattice.columns:
-        along = max(short, long, key=lambda axis: abs(axis[2]))
-    else:
-        along = long if lattice.rows > lattice.columns else short
-    axes = np.stack([along, np.cross(top, along), top])
-    semi = np.sqrt(np.maximum(np.diag(axes @ ellipsoid @ axes.T), 0.01 * ellipsoid.trace()))
-    semi[2] = min(semi[2], 0.72 * semi[:2].min())
-    return ShapeModel.without_modes(generic(lattice, semi, axes), space)
 
 
 def fit_all(
@@ -98,7 +78,7 @@ def bootstrap(
                 f"Only {len(fits)} shapes could be fitted, and statistics need at least "
                 f"{MIN_CASES}. Add cases to the cohort."
             )
-        found = principal_geodesics(align([each.smooth for each in fits.values()]), model.space)
+        found = _analysed(list(fits.values()), model)
         matches = [each.match for each in fits.values()]
         latest = {"match": fmean(matches), "worst_match": min(matches)}
         history = {key: [*model.history.get(key, []), value] for key, value in latest.items()}
@@ -114,14 +94,22 @@ def calibrated(
     Its own fits will not do: modes that a case has helped to make take it further from the mean.
     """
     names, logarithms = list(fits)[:_MOST_CALIBRATED], []
-    figures = dict(zip(fits, align([each.smooth for each in fits.values()]), strict=True))
     for fold in range(MIN_CASES):
         new = {name: targets[name] for name in names[fold::MIN_CASES]}
-        rest = principal_geodesics([figures[name] for name in fits if name not in new], model.space)
-        found, _ = fit_all(new, rest, Settings(detailed=None), over)
+        rest = _analysed([each for name, each in fits.items() if name not in new], model)
+        found = {name: fits[name] for name in new}
+        if not model.is_tube:
+            found, _ = fit_all(new, rest, Settings(detailed=None), over)
         logarithms += [np.log(rest.distance(each.smooth)) for each in found.values()]
     spread = max(float(np.std(logarithms, ddof=1)), 0.05)
     return replace(model, usual_distance=(fmean(logarithms), spread))
+
+
+def _analysed(fits: Sequence[Fit], model: ShapeModel) -> ShapeModel:
+    """The statistics of some fits, in the frame of the model that made them."""
+    figures = [each.smooth.moved(Similarity(1.0, each.turn.T, np.zeros(3))) for each in fits]
+    found = principal_geodesics(align(figures), model.space, by_boundary=True)
+    return replace(found, template=model.template, is_tube=model.is_tube)
 
 
 def _attempt(target: Target, model: ShapeModel, settings: Settings) -> Fit | str:

@@ -8,6 +8,8 @@ levels down. So the boundary and the medial sheet are constant matrices times th
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -18,8 +20,9 @@ from glandfit.medial.figure import Figure
 from glandfit.medial.jets import Jet
 from glandfit.medial.lattice import Lattice
 from glandfit.medial.subdivision import BoxMesh, Stencil, box_mesh
-from glandfit.medial.vectors import cross, length
+from glandfit.medial.vectors import cross, dot, length
 
+_OUTERMOST = 0.4
 _REACH = 0.5
 """How far the correction of a tangent spreads, as a standard deviation in cells of the lattice."""
 
@@ -38,6 +41,15 @@ class Atoms:
     def fixed(cls, figure: Figure) -> Atoms:
         parts = (figure.centres, figure.radii[:, None], *figure.directions, figure.crests[:, None])
         return cls(*(Jet.of(part, np.empty((*part.shape, 0))) for part in parts))
+
+    @classmethod
+    def nudged(cls, figures: Callable[[Array], Figure], parameters: Array) -> Atoms:
+        """The figure at k parameters, with derivatives from one batch of k small nudges."""
+        nudge = 1e-6
+        batch = figures(parameters + nudge * np.eye(len(parameters) + 1, len(parameters), -1))
+        top, bottom = np.moveaxis(batch.directions, 1, 0)
+        parts = (batch.centres, batch.radii[..., None], top, bottom, batch.crests[..., None])
+        return cls(*(Jet.of(p[0], (p[1:] - p[0]).transpose(1, 2, 0).copy() / nudge) for p in parts))
 
     def figure(self, lattice: Lattice) -> Figure:
         directions = np.stack([self.top.value, self.bottom.value])
@@ -79,10 +91,18 @@ class Skin:
         return self.boundary.astype(np.float32)
 
     @cached_property
-    def sheet(self) -> Array:
-        """(nodes, handles): to the point of the medial sheet where each node's spoke starts."""
-        weights = _sheet_weights(self.lattice, self.mesh)
-        return np.pad(weights, ((0, 0), (self.boundary.shape[1] - self.lattice.atoms, 0)))
+    def watched(self) -> tuple[Array, Array]:
+        """(nodes, handles) twice: to where each node's spoke starts on the sheet, and ends.
+
+        The nodes next to the sheet's edge are moved toward it, since spokes cross first there.
+        """
+        sheet, ends = _sheet_weights(self.lattice, self.mesh, _OUTERMOST), self.boundary.copy()
+        for axis, inward in itertools.product((0, 1), (1, -1)):
+            along = self.mesh.nodes[:, axis]
+            second = np.flatnonzero(along == (1 if inward > 0 else along.max() - 1))
+            outer = self.mesh.at(self.mesh.nodes[second] - inward * np.eye(3, dtype=int)[axis])
+            ends[second] = ends[outer] + _OUTERMOST * (ends[second] - ends[outer])
+        return np.pad(sheet, ((0, 0), (ends.shape[1] - self.lattice.atoms, 0))), ends
 
     def nodes(self, figure: Figure) -> Array:
         """The boundary at the nodes of `mesh`."""
@@ -90,10 +110,20 @@ class Skin:
 
     def normals(self, points: Array) -> tuple[Array, Array]:
         """The unit normal at each of the boundary's nodes, and its share of the area."""
-        a, b, c, d = points[self.mesh.quads.T]
-        vectors = self._gather(cross(c - a, d - b))
+        vectors = self.area_vectors(points)
         areas = length(vectors)
         return vectors / areas[:, None], areas / areas.sum()
+
+    def area_vectors(self, points: Array) -> Array:
+        """The outward normal at each of the boundary's nodes, as long as its area."""
+        a, b, c, d = points[self.mesh.quads.T]
+        return self._gather(cross(c - a, d - b)) / 8
+
+    def girth(self, figure: Figure) -> float:
+        """Three times the volume over the area: a ball's radius, or 1.5 times a long tube's."""
+        nodes = self.nodes(figure)
+        vectors = self.area_vectors(nodes)
+        return float(abs(dot(vectors, nodes).sum()) / length(vectors).sum())
 
     def spoke_field(self, figure: Figure) -> tuple[Array, Array]:
         """Where the spoke of each node of `fine` starts on the sheet, and ends on the boundary."""
@@ -136,16 +166,19 @@ def surface_of(figure: Figure) -> Surface:
     return Surface(skin.spoke_field(figure)[1], skin.fine.triangles)
 
 
-def _sheet_weights(lattice: Lattice, mesh: BoxMesh) -> Array:
+def _sheet_weights(lattice: Lattice, mesh: BoxMesh, outermost: float = 1.0) -> Array:
     """(nodes, atoms): the natural bicubic spline through the atoms' centres."""
     u, v, _ = mesh.nodes.T
-    rows, columns = _spline(lattice.rows, mesh.cuts)[u], _spline(lattice.columns, mesh.cuts)[v]
+    rows, columns = (
+        _spline(n, mesh.cuts, outermost)[at] for n, at in ((lattice.rows, u), (lattice.columns, v))
+    )
     return (rows[:, :, None] * columns[:, None]).reshape(len(u), -1)
 
 
-def _spline(knots: int, cuts: int) -> Array:
+def _spline(knots: int, cuts: int, outermost: float) -> Array:
     """Values at 0, 1, 2... to those of their natural cubic spline at every `1 / cuts`."""
     at = np.arange((knots - 1) * cuts + 1)[:, None] / cuts
+    at[[1, -2], 0] = outermost / cuts, knots - 1 - outermost / cuts
     basis = np.hstack([np.abs(at - np.arange(knots)) ** 3, np.ones_like(at), at])
     natural = np.pad(basis[::cuts, knots:].T, ((0, 0), (0, 2)))
     return basis @ np.linalg.inv(np.vstack([basis[::cuts], natural]))[:, :knots]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,6 +88,13 @@ class Figure:
         """The root mean square distance of the spoke ends from their centre, in millimetres."""
         return float(np.sqrt(self.ends.var(0).sum()))
 
+    @property
+    def axes(self) -> Array:
+        """(3, 3): rows in which the lattice's rows and columns follow each other, and its top."""
+        along, across = unit(self.lattice.centred_places.T @ self.ends[: self.lattice.atoms])
+        top = unit(cross(along, across))
+        return np.stack([along, cross(top, along), top])
+
     def moved(self, pose: Similarity) -> Figure:
         return replace(
             self,
@@ -94,6 +102,15 @@ class Figure:
             radii=self.radii * pose.scale,
             directions=self.directions @ pose.rotation.T,
         )
+
+    def stretched(self, place: Callable[[Array], Array]) -> Figure:
+        """A figure with its centres and spokes near where a map of points takes this one's."""
+        centres, count = place(self.centres), self.lattice.atoms
+        spokes = place(self.ends) - centres[self.lattice.spoke_atoms]
+        pairs = spokes[: 2 * count].reshape(2, count, 3)
+        radii = length(pairs).mean(0)
+        crests = length(spokes[2 * count :]) / radii[self.lattice.rim]
+        return Figure(self.lattice, centres, radii, unit(pairs), crests)
 
     def __getitem__(self, index: int) -> Figure:
         """One figure of a batch."""

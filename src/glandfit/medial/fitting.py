@@ -13,18 +13,21 @@ from glandfit.medial.boundary import skin_of, surface_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import Barrier, Legality, legality_of
 from glandfit.medial.model import ShapeModel, nearest_legal
-from glandfit.medial.objective import Objective, Optimiser, gauss_newton
-from glandfit.medial.settings import DETAILED, AtomWeights, Settings
-from glandfit.medial.stages import POSE, AtomStage, FiguralStage
-from glandfit.medial.targets import Target, as_target
-from glandfit.medial.vectors import length, matrix_root
+from glandfit.medial.objective import Optimiser, gauss_newton
+from glandfit.medial.search import NARROW, Search
+from glandfit.medial.settings import DETAILED, TUBE_DETAILED, TUBE_SMOOTH, Settings
+from glandfit.medial.solid import Solid
+from glandfit.medial.targets import MaskTarget, PointTarget, SumTarget, Target, as_target
+from glandfit.medial.targets.held import HeldTarget, common_shift
+from glandfit.medial.targets.stretched import StretchedTarget
+from glandfit.medial.tubes import Tube
+from glandfit.medial.vectors import distances, length
 from glandfit.statistics.procrustes import Similarity, procrustes
 
-_WIDE, _NARROW = 0.3, 0.14
-"""The widths of the figural stage's kernel before and with the modes, in sizes."""
+_STILL = Similarity(1.0, np.eye(3), np.zeros(3))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """A legal figure in patient space, and how it relates to its target and its model."""
 
@@ -34,6 +37,11 @@ class Fit:
     match: float
     """The image match: 1 if the whole boundary lies on a sharp edge."""
     model: ShapeModel = field(repr=False)
+    turn: Array = field(default_factory=lambda: np.eye(3), repr=False)
+    """(3, 3): the rotation from the model's frame to the organ's."""
+
+    def __repr__(self) -> str:
+        return f"<Fit {self.figure.lattice}: image match {self.match:.3f}>"
 
     @cached_property
     def scores(self) -> Array:
@@ -47,10 +55,12 @@ class Fit:
 
     @cached_property
     def surface(self) -> Surface:
+        """The figure's closed boundary."""
         return surface_of(self.figure)
 
     @cached_property
     def legality(self) -> Legality:
+        """Its folds and crossings, of which a fit has none."""
         return legality_of(self.figure)
 
 
@@ -64,90 +74,132 @@ def fit(
 ) -> Fit:
     """Fit the model to a mask, a probability map, a mesh or (n, 3) points on the boundary.
 
-    The fit starts from the model's mean in patient axes, or from `prior`, a legal figure that is
-    turned roughly as the target is. Where the target says nothing, as between sparse points or
-    beyond the edge of a mask's grid, the shape stays as likely as it can.
+    A whole organ is turned as its own shape says, so its pose changes nothing. Points start in
+    patient axes. Where the target says nothing, as between sparse points or beyond the edge of a
+    mask's grid, the shape stays as likely as it can.
+
+    Args:
+        target: What to fit, in LPS millimetres.
+        model: The shape model.
+        prior: A legal figure to start from in place of the mean, turned roughly as the target is.
+            With points, it stays as it is wherever they are further than about its radius.
+        settings: The weights of the fit.
+        optimiser: Finds each pass's best figure.
+
+    Returns:
+        The fit, which is always legal.
+
+    Raises:
+        InputError: The target has no shape, or the prior has another lattice than the model.
+
+    Example:
+        >>> from glandfit import medial
+        >>> found = medial.fit(glandfit.read_mask("mask.nii.gz"), glandfit.load_shape_model())
+        >>> found.legality.legal, found.figure.centres.shape
+        (True, (16, 3))
     """
     target, settings = as_target(target), settings or Settings()
     if prior is not None and prior.lattice != model.mean.lattice:
         raise InputError(
             "The prior figure and the model have different lattices. Use its own model."
         )
-    skin = skin_of(model.mean.lattice)
-    centred, pose = _start(target, model, prior)
-    start = centred.mean.moved(pose)
-
-    def figural_stage() -> Figure:
-        spreads = np.array([1, 1, 1, *settings.rotation, settings.scaling, settings.elongation])
-        stage = FiguralStage(centred, pose, spreads, target.evidence)
-        barrier = Barrier.around(start, DETAILED.band, DETAILED.legality)
-        wide = Objective(target, stage, skin, _WIDE * start.size, barrier)
-        posed = optimiser(wide, np.zeros(POSE), 5 * settings.tolerance).parameters
-        return optimiser(
-            replace(wide, width=_NARROW * start.size),
-            np.pad(posed, (0, len(model.modes[: settings.modes]))),
-            settings.tolerance * (4 if settings.smooth else 0.2),
-        ).figure
-
-    def atom_stage(figure: Figure, weights: AtomWeights, legal: Figure) -> Figure:
-        if target.caution > 1:
-            weights = _cautious(weights, target.caution)
-        stage = AtomStage(figure, weights, anchors)
-        parameters = np.zeros(stage.count)
-        for strictness in (1, 10):
-            barrier = Barrier.around(usual, weights.band, strictness * weights.legality)
-            objective = Objective(target, stage, skin, weights.width * figure.size, barrier)
-            state = optimiser(objective, parameters, settings.tolerance)
-            if legality_of(state.figure).legal:
-                return state.figure
-            parameters = state.parameters
-        return nearest_legal(state.figure, legal)
-
-    rough = figural_stage()
-    usual = start.moved(procrustes(start.ends, rough.ends))
-    anchors = _stretched(usual, rough)
-    smooth = (
-        atom_stage(rough, settings.smooth, usual)
-        if settings.smooth
-        else nearest_legal(rough, usual)
-    )
-    figure = atom_stage(smooth, settings.detailed, smooth) if settings.detailed else smooth
+    if prior is not None:
+        found = _from_prior(target, model, prior, settings, optimiser)
+    elif model.is_tube and isinstance(target, MaskTarget):
+        found = _along_tube(target, model, settings, optimiser)
+    elif (solid := target.solid) is not None:
+        found = _by_moments(target, solid, model, settings, optimiser)
+    else:
+        scale, turn = target.size / model.mean.size, target.axes
+        pose = Similarity(scale, turn, target.centre - scale * turn @ model.mean.ends.mean(0))
+        found = _from_pose(target, model, pose, settings, optimiser)
+    figure, smooth, turn = found
+    skin = skin_of(figure.lattice)
     boundary = skin.nodes(figure)
-    match = target.edges(boundary, *skin.normals(boundary), _NARROW * figure.size).match
-    return Fit(figure, smooth, match, model)
+    match = target.edges(boundary, *skin.normals(boundary), NARROW * skin.girth(figure)).match
+    return Fit(figure, smooth, match, model, turn)
 
 
-def _stretched(usual: Figure, fitted: Figure) -> Array:
-    """The usual spoke ends, stretched without turning to the moments of the fitted boundary."""
-    skin, moments = skin_of(usual.lattice), []
-    for nodes in map(skin.nodes, (usual, fitted)):
-        areas = skin.normals(nodes)[1]
-        moments.append((areas @ nodes, matrix_root(np.cov(nodes.T, aweights=areas))))
-    (source, before), (centre, after) = moments
-    return (usual.ends - source) @ np.linalg.solve(before, after) + centre
+def _by_moments(
+    target: Target, solid: Solid, model: ShapeModel, settings: Settings, optimiser: Optimiser
+) -> tuple[Figure, Figure, Array]:
+    """Fit a whole organ, whose shape gives its turn and whose moments place the spoke ends."""
+    turn = model.turn(solid, target.axes)
+    scale = np.cbrt(solid.weights.sum() / model.solid.weights.sum())
+    pose = Similarity(scale, turn, solid.centre - scale * turn @ model.solid.centre)
+    placing = model.solid.onto(solid, turn)
+    anchors = placing(model.mean.ends)
+    search = Search.near(model.mean.moved(pose), target, settings, optimiser)
+    smooth = _smooth(search, search.figural(model, pose, anchors), anchors)
+    if settings.detailed is None:
+        return smooth, smooth, turn
+    # Spoke ends must slide a little for a close fit. They do it on the organ as stretched to the
+    # mean's moments, which is the same organ however it was stretched or sheared before.
+    unstretched = Search.near(model.mean, StretchedTarget(target, placing), settings, optimiser)
+    rough = unstretched.figural(model, _STILL, model.mean.ends)
+    free = unstretched.atoms(rough, settings.detailed.sliding(), model.mean.ends)
+    start, weights = free.stretched(placing), settings.detailed.anchored()
+    return search.legal_atoms(start, weights, placing(free.ends), smooth), smooth, turn
 
 
-def _cautious(weights: AtomWeights, caution: float) -> AtomWeights:
-    """Points leave much of the boundary free, and there nothing may pull it from where it is."""
-    return replace(
-        weights,
-        typicality=weights.typicality * caution,
-        stiffness=weights.stiffness * caution,
-        regularisation=None,
-        band=DETAILED.band,
-    )
+def _from_pose(
+    target: Target, model: ShapeModel, pose: Similarity, settings: Settings, optimiser: Optimiser
+) -> tuple[Figure, Figure, Array]:
+    """Fit part of an organ, or an image, with the turn held near that of a pose."""
+    start = model.mean.moved(pose)
+    rough = Search.near(start, target, settings, optimiser).figural(model, pose, None)
+    moved = procrustes(start.ends, rough.ends)
+    usual = start.moved(moved)
+    anchors = Solid.of(usual).onto(Solid.of(rough), np.eye(3))(usual.ends)
+    search = Search.near(usual, target, settings, optimiser)
+    figure = smooth = _smooth(search, rough, anchors)
+    if settings.detailed:
+        figure = search.legal_atoms(smooth, settings.detailed, anchors, smooth)
+    return figure, smooth, moved.rotation @ pose.rotation
 
 
-def _start(
-    target: Target, model: ShapeModel, prior: Figure | None
-) -> tuple[ShapeModel, Similarity]:
-    """The model with the figure to start from as its mean, and the pose that places that."""
-    if prior is None:
-        scale = target.size / model.mean.size
-        return model, Similarity(scale, np.eye(3), target.centre - scale * model.mean.ends.mean(0))
+def _from_prior(
+    target: Target, model: ShapeModel, prior: Figure, settings: Settings, optimiser: Optimiser
+) -> tuple[Figure, Figure, Array]:
+    """Fit with an earlier figure in place of the mean. It is moved if it lies somewhere else."""
     pose = procrustes(model.mean.ends, prior.ends)
     centred = replace(model, mean=prior.moved(pose.inverse()))
     away = target.centre - prior.ends.mean(0)
-    if length(away) > prior.size / 2:
-        pose = replace(pose, translation=pose.translation + away)
-    return centred, pose
+    away = away if length(away) > prior.size / 2 else np.zeros(3)
+    if isinstance(target, PointTarget):
+        skin = skin_of(prior.lattice)
+        nodes = skin.nodes(prior)
+        # A few outlines at one end have their centre far from the organ's, and are still on it.
+        if not away.any() or np.median(distances(target.points, nodes).min(1)) < prior.size / 3:
+            away = common_shift(nodes, skin.normals(nodes)[0], target.points, prior.size)
+            target = SumTarget([target, HeldTarget(nodes + away, target.points, prior.size)])
+    pose = replace(pose, translation=pose.translation + away)
+    return _from_pose(target, centred, pose, settings, optimiser)
+
+
+def _along_tube(
+    target: MaskTarget, model: ShapeModel, settings: Settings, optimiser: Optimiser
+) -> tuple[Figure, Figure, Array]:
+    """Fit a long organ, whose rows correspond by their share of the way along it."""
+    lattice, axes = model.mean.lattice, model.mean.axes
+    if lattice.columns > lattice.rows:
+        axes = axes[[1, 0, 2]] * [[1], [-1], [1]]
+    tube = Tube.of(target.inside, axes @ target.axes.T)
+    rough, straight = tube.figure(lattice), tube.straightened().figure(lattice)
+    thinner = (tube.thinned(share).figure(lattice) for share in (1, 0.8, 0.6, 0.4, 0.2))
+    legal = next((each for each in thinner if legality_of(each).legal), straight)
+    # The mask's own boundary draws too, or a pouch that no normal meets would be left out.
+    both = SumTarget([target, PointTarget.of(target.boundary_points())], (0.5, 0.5))
+    barrier = Barrier.around(straight, DETAILED.band, DETAILED.legality, cramped=0.1)
+    search = Search(both, straight, barrier, settings, optimiser)
+    figure = smooth = search.legal_atoms(rough, TUBE_SMOOTH, rough.ends, legal)
+    if settings.detailed:
+        figure = search.legal_atoms(smooth, TUBE_DETAILED, smooth.ends, smooth)
+    return figure, smooth, target.axes
+
+
+def _smooth(search: Search, rough: Figure, anchors: Array) -> Figure:
+    weights = search.settings.smooth
+    if weights is None:
+        return nearest_legal(rough, search.usual)
+    return search.legal_atoms(rough, weights, anchors, search.usual)

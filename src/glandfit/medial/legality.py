@@ -60,17 +60,23 @@ class Barrier:
     weight: float
 
     @classmethod
-    def around(cls, figure: Figure, band: tuple[float, float], weight: float) -> Barrier:
-        # A cell that is cramped in the reference itself must not set the standard.
-        least = _CRAMPED * figure.size**3 * _generic_jacobians(figure.lattice)
-        return cls(figure.lattice, np.maximum(_jacobians(figure), least), band, weight)
+    def around(
+        cls, figure: Figure, band: tuple[float, float], weight: float, cramped: float = _CRAMPED
+    ) -> Barrier:
+        """The barrier that has a figure as its reference.
+
+        A cell that is cramped in the figure itself must not set the standard, so none counts as
+        less than the share `cramped` of that cell in a generic figure of the same volume.
+        """
+        own, generic_ones = _jacobians(figure), _generic_jacobians(figure.lattice)
+        least = cramped * generic_ones * (np.abs(own).sum() / generic_ones.sum())
+        return cls(figure.lattice, np.maximum(own, least), band, weight)
 
     def residuals(self, handles: Jet) -> Jet:
         """One for each cell that is outside the band, at the depth where it is furthest outside."""
         skin = skin_of(self.lattice)
-        a, da, b, db, spoke = _cells(
-            skin.sheet @ handles.value, skin.boundary @ handles.value, skin.mesh.quads
-        )
+        starts, ends = skin.watched
+        a, da, b, db, spoke = _cells(starts @ handles.value, ends @ handles.value, skin.mesh.quads)
         room = _POWERS @ _jacobian(a, da, b, db, spoke) / self.usual
         excess = room - np.clip(room, *self.band)
         near = np.flatnonzero(excess.any(0))
@@ -89,20 +95,21 @@ class Barrier:
 def _cell_weights(lattice: Lattice) -> Array:
     """(cells, handles, 5): `_cells` as a linear map of the handles."""
     skin = skin_of(lattice)
-    parts = _cells(skin.sheet.astype(np.float32), skin.single, skin.mesh.quads)
+    starts, ends = (each.astype(np.float32) for each in skin.watched)
+    parts = _cells(starts, ends, skin.mesh.quads)
     return np.stack(parts, 1).transpose(0, 2, 1)
 
 
 @lru_cache(maxsize=4)
 def _generic_jacobians(lattice: Lattice) -> Array:
-    figure = generic(lattice)
-    return _jacobians(figure) / figure.size**3
+    return _jacobians(generic(lattice))
 
 
 def _jacobians(figure: Figure) -> Array:
     skin = skin_of(figure.lattice)
     handles = skin.handles(Atoms.fixed(figure)).value
-    cells = _cells(skin.sheet @ handles, skin.boundary @ handles, skin.mesh.quads)
+    starts, ends = skin.watched
+    cells = _cells(starts @ handles, ends @ handles, skin.mesh.quads)
     return _POWERS @ _jacobian(*cells)
 
 

@@ -5,33 +5,39 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array
+from glandfit.medial.boundary import Atoms, skin_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.lattice import Lattice
 from glandfit.medial.legality import legality_of
+from glandfit.medial.orientation import Template
+from glandfit.medial.solid import Solid
 from glandfit.medial.spaces import SPACES, SpaceName, intrinsic_mean, stacked
 from glandfit.statistics.pca import principal_components
-from glandfit.statistics.procrustes import generalised_procrustes, procrustes
+from glandfit.statistics.procrustes import Similarity, generalised_procrustes, procrustes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_CASES = 5
 LIMIT = 3.0
 """The paper keeps every coefficient within three standard deviations."""
 _MAIN_MODES = 10
+_INNER_SHARE = 0.005
+"""What a move of the atoms themselves counts for, against one of the boundary."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShapeModel:
     """Shape without position, rotation and size. The mean has the cohort's usual size and tilt."""
 
     mean: Figure
     modes: Array
-    """(k, d): orthonormal tangent vectors at the mean."""
+    """(k, d): tangent vectors at the mean, orthonormal by `metric`."""
     deviations: Array
     """(k,): the cohort's standard deviation along each mode, in millimetres, falling."""
     space: SpaceName = "symmetric"
@@ -41,10 +47,28 @@ class ShapeModel:
     """The mean and deviation of the logarithm of `distance`, for cases that it never saw."""
     history: Mapping[str, list[float]] = field(default_factory=dict)
     """Curves of the bootstrap that built it, with one value a round."""
+    template: Template | None = None
+    """Finds a mask's turn from its shape. With None, a mask is taken to lie along its grid."""
+    is_tube: bool = False
+    """Whether a mask's fit starts along its own centre line, in place of from the mean."""
+    metric: Array | None = None
+    """(d, d): the inner product of tangent vectors. None is the space's own."""
 
     @classmethod
     def without_modes(cls, mean: Figure, space: SpaceName = "symmetric") -> ShapeModel:
         return cls(mean, np.empty((0, SPACES[space].log(mean, mean).size)), np.empty(0), space)
+
+    def __repr__(self) -> str:
+        return f"<ShapeModel {self.mean.lattice}: {len(self.modes)} modes of {self.cases} cases>"
+
+    @cached_property
+    def solid(self) -> Solid:
+        """The inside of the mean."""
+        return Solid.of(self.mean)
+
+    def turn(self, solid: Solid | None, axes: Array) -> Array:
+        """The (3, 3) rotation from the model's frame to an organ's, given a first guess of it."""
+        return axes if solid is None or self.template is None else self.template.turn(solid, axes)
 
     def truncated(self, modes: int) -> ShapeModel:
         return replace(self, modes=self.modes[:modes], deviations=self.deviations[:modes])
@@ -62,20 +86,24 @@ class ShapeModel:
 
     def tangent(self, figure: Figure) -> Array:
         """A figure in any pose as a tangent vector at the mean."""
-        aligned = figure.moved(procrustes(figure.ends, self.mean.ends))
+        aligned = figure.moved(unposing(figure.ends, self.mean.ends))
         return SPACES[self.space].log(self.mean, aligned)
 
     def scores(self, figure: Figure) -> Array:
         """(k,): where a figure in any pose lies along each mode, in standard deviations."""
-        return self.modes @ self.tangent(figure) / self.deviations
+        return self.modes @ self._weighed(self.tangent(figure)) / self.deviations
 
     def distance(self, figure: Figure) -> float:
         """The Mahalanobis distance in the main modes, with the rest as that many modes again."""
         tangent, main = self.tangent(figure), min(_MAIN_MODES, len(self.modes) // 3)
-        along, variances = self.modes[:main] @ tangent, self.deviations[:main] ** 2
-        rest = max(tangent @ tangent - along @ along, 0) * max(main, 1)
+        weighed = self._weighed(tangent)
+        along, variances = self.modes[:main] @ weighed, self.deviations[:main] ** 2
+        rest = max(tangent @ weighed - along @ along, 0) * max(main, 1)
         rest /= max(self.total_variance - variances.sum(), 1e-12)
         return math.sqrt(along**2 @ (1 / variances) + rest + 1e-12)
+
+    def _weighed(self, tangent: Array) -> Array:
+        return tangent if self.metric is None else self.metric @ tangent
 
     def typicality(self, figure: Figure) -> float | None:
         """The share of new cases of the cohort's kind that would lie further from the mean.
@@ -107,6 +135,9 @@ class ShapeModel:
             "cases": self.cases,
             "usual_distance": self.usual_distance,
             "history": dict(self.history),
+            "template": self.template and np.stack([self.template.mean, self.template.weights]),
+            "is_tube": self.is_tube,
+            "metric": self.metric,
         }
 
     @classmethod
@@ -129,7 +160,22 @@ class ShapeModel:
                 None if usual is None else (float(usual[0]), float(usual[1])),
                 section["history"],
             )
-            sound = np.isfinite(model.figure(np.ones(len(model.modes))).ends).all()
+            if section["format_version"] == 1:
+                model = _with_template(model)
+            else:
+                stored = section["template"]
+                template = (
+                    None
+                    if stored is None
+                    else Template(*np.asarray_chkfinite(stored).reshape(2, 45))
+                )
+                model = replace(
+                    model,
+                    template=template,
+                    is_tube=bool(section["is_tube"]),
+                    metric=section["metric"],
+                )
+            sound = np.isfinite(model.scores(model.figure(np.ones(len(model.modes))))).all()
         except InputError:
             raise
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -139,28 +185,62 @@ class ShapeModel:
         return model
 
 
+def _with_template(model: ShapeModel) -> ShapeModel:
+    """Format 1 has none, so the mean stands in. A long organ's shape doesn't tell how it rolls."""
+    shortest, _, longest = np.linalg.eigvalsh(model.solid.spread)
+    return replace(model, template=Template.like(model.solid)) if longest < 2 * shortest else model
+
+
+def unposing(ends: Array, mean: Array) -> Similarity:
+    """What takes the pose and size out of spoke ends, against those of a mean.
+
+    Fitting them to the mean instead would shrink an unusual shape, and change its scores.
+    """
+    return procrustes(mean, ends).inverse()
+
+
 def align(figures: Sequence[Figure]) -> list[Figure]:
     """The figures without their poses, by Procrustes analysis of their spoke ends."""
     ends = np.stack([figure.ends for figure in figures])
     mean = generalised_procrustes(ends).mean(0)
-    return [figure.moved(procrustes(own, mean)) for figure, own in zip(figures, ends, strict=True)]
+    return [figure.moved(unposing(own, mean)) for figure, own in zip(figures, ends, strict=True)]
 
 
-def principal_geodesics(figures: Sequence[Figure], space: SpaceName = "symmetric") -> ShapeModel:
-    """The intrinsic mean of aligned figures, and the principal components of their logarithms."""
+def principal_geodesics(
+    figures: Sequence[Figure], space: SpaceName = "symmetric", *, by_boundary: bool = False
+) -> ShapeModel:
+    """The intrinsic mean of aligned figures, and the principal components of their logarithms.
+
+    With `by_boundary`, the components are taken in `boundary_metric`.
+    """
     mean = intrinsic_mean(figures, SPACES[space])
     tangents = SPACES[space].log(mean, stacked(figures))
-    found = principal_components(tangents)
+    metric = boundary_metric(mean, space) if by_boundary else None
+    modes, deviations, total = components(tangents, metric, mean.size)
+    return ShapeModel(mean, modes, deviations, space, total, len(figures), metric=metric)
+
+
+def components(tangents: Array, metric: Array | None, size: float) -> tuple[Array, Array, float]:
+    """The modes, deviations and total variance of (n, d) tangents of shapes of about this size."""
+    root = np.eye(tangents.shape[1]) if metric is None else np.linalg.cholesky(metric)
+    found = principal_components(tangents @ root)
     # Copies of one shape differ by rounding alone, which is no mode.
-    real = found.variances > (1e-6 * mean.size) ** 2
-    return ShapeModel(
-        mean,
-        found.modes[real],
-        np.sqrt(found.variances[real]),
-        space,
-        found.total_variance,
-        len(figures),
-    )
+    real = found.variances > (1e-6 * size) ** 2
+    modes = np.linalg.solve(root.T, found.modes[real].T).T
+    return modes, np.sqrt(found.variances[real]), found.total_variance
+
+
+def boundary_metric(mean: Figure, space: SpaceName) -> Array:
+    """(d, d): a tangent's length is then how far it moves the boundary, as a root mean square.
+
+    A round organ's atoms can move far and change its boundary little. In the space's own metric
+    the first modes are spent on that, and not on what a mask shows.
+    """
+    skin, count = skin_of(mean.lattice), SPACES[space].log(mean, mean).size
+    handles = skin.handles(Atoms.nudged(partial(SPACES[space].exp, mean), np.zeros(count)))
+    normals, areas = skin.normals(skin.boundary @ handles.value)
+    moves = handles.mixed(skin.boundary).projected(normals[:, None]).flat().slope.astype(float)
+    return (moves.T * areas) @ moves + _INNER_SHARE / mean.lattice.atoms * np.eye(count)
 
 
 def nearest_legal(figure: Figure, legal: Figure) -> Figure:

@@ -70,17 +70,20 @@ def gauss_newton(objective: Objective, parameters: Array, tolerance: float) -> S
         residuals, cost = objective.residuals(state, edges), state.cost(edges)
         hessian = (residuals.slope.T @ residuals.slope).astype(float)
         gradient = residuals.value.astype(np.float32) @ residuals.slope
-        scales = np.eye(len(gradient)) * (np.median(hessian.diagonal()) + 1e-9)
+        scales = np.eye(len(gradient)) * (0.5 * hessian.diagonal().mean() + 1e-9)
         for _ in range(6):
             step = np.linalg.solve(hessian + damping * scales, -gradient)
             trial = objective.at(state.parameters + step)
             gain = cost - trial.cost(edges)
             if gain > 0:
                 break
-            damping *= 8
+            damping *= 6
         else:
             break
-        state, damping = trial, damping / 4
+        # Nielsen's rule: damp less only as far as the step gained what it promised.
+        promised = -step @ (2 * gradient + hessian @ step)
+        state = trial
+        damping *= max(1 / 4, 1 - (2 * gain / promised - 1) ** 3)
         if gain < tolerance:
             break
     return state

@@ -24,6 +24,29 @@ POSE = 8
 
 
 @dataclass(frozen=True, eq=False)
+class Slide:
+    """Holds the spoke ends from sliding along the boundary, away from where they correspond.
+
+    Attributes:
+        anchors: (spokes, 3): where they correspond.
+        tangents: (spokes, 2, 3): the boundary's two directions at each, weighted.
+    """
+
+    anchors: Array
+    tangents: Array
+
+    @classmethod
+    def of(cls, figure: Figure, anchors: Array, weight: float) -> Slide:
+        normals = unit(figure.spokes)
+        side = perpendicular(normals)
+        scale = np.sqrt(weight / len(normals)) / figure.radii.mean()
+        return cls(anchors, scale * np.stack([side, cross(normals, side)], 1))
+
+    def residuals(self, handles: Jet) -> Jet:
+        return (handles[: len(self.anchors)] - self.anchors).projected(self.tangents).flat()
+
+
+@dataclass(frozen=True, eq=False)
 class FiguralStage:
     """Similarity, elongation and principal geodesics, each in its own standard deviations."""
 
@@ -33,6 +56,7 @@ class FiguralStage:
     spreads: Array
     """(8,): the pose's deviations, in sizes, radians and logarithms. Zero holds a part still."""
     evidence: float
+    slide: Slide | None = None
 
     def figures(self, parameters: Array) -> Figure:
         """(n, 8 + modes) parameters to a batch of figures."""
@@ -52,17 +76,11 @@ class FiguralStage:
         )
 
     def atoms(self, parameters: Array) -> Atoms:
-        # These few derivatives pass through the exponential map, so they are one batch of nudges.
-        nudge = 1e-6
-        batch = self.figures(parameters + nudge * np.eye(len(parameters) + 1, len(parameters), -1))
-        top, bottom = np.moveaxis(batch.directions, 1, 0)
-        parts = (batch.centres, batch.radii[..., None], top, bottom, batch.crests[..., None])
-        return Atoms(
-            *(Jet.of(p[0], (p[1:] - p[0]).transpose(1, 2, 0).copy() / nudge) for p in parts)
-        )
+        return Atoms.nudged(self.figures, parameters)
 
     def penalties(self, parameters: Array, atoms: Atoms, handles: Jet) -> list[Jet]:
-        return [Jet.of(parameters, np.eye(len(parameters))) * np.sqrt(0.5 / self.evidence)]
+        prior = Jet.of(parameters, np.eye(len(parameters))) * np.sqrt(0.5 / self.evidence)
+        return [prior, self.slide.residuals(handles)] if self.slide else [prior]
 
     @cached_property
     def _long_axis(self) -> Array:
@@ -92,11 +110,11 @@ class AtomStage:
 
     def penalties(self, parameters: Array, atoms: Atoms, handles: Jet) -> list[Jet]:
         lattice, weights = self.start.lattice, self.weights
-        before, root = self._typicality
-        change = handles - before
+        moves = handles[: len(self.anchors)] - self._ends
         terms = [
-            change.mixed(root).flat(),
-            (handles[: len(self.anchors)] - self.anchors).projected(self._slides).flat(),
+            moves.flat()
+            * (np.sqrt(weights.typicality / len(self.anchors)) / self.start.radii.mean()),
+            self._slide.residuals(handles),
             Jet.of(parameters, np.eye(self.count)) * np.sqrt(weights.stiffness / lattice.atoms),
         ]
         if weights.regularisation is None:
@@ -107,12 +125,12 @@ class AtomStage:
         return [*terms, ripples * scale, *regular]
 
     @cached_property
-    def _slides(self) -> Array:
-        """(spokes, 2, 3): the boundary's two directions at each spoke's end, weighted."""
-        normals = unit(self.start.spokes)
-        side = perpendicular(normals)
-        weight = np.sqrt(self.weights.slide / len(normals)) / self.start.radii.mean()
-        return weight * np.stack([side, cross(normals, side)], 1)
+    def _slide(self) -> Slide:
+        return Slide.of(self.start, self.anchors, self.weights.slide)
+
+    @cached_property
+    def _ends(self) -> Array:
+        return self.start.ends
 
     @cached_property
     def _diameter(self) -> float:
@@ -134,17 +152,6 @@ class AtomStage:
             (np.log(start.crests)[:, None], crests[:, None]),
         ]
         return [(base, slope, slope.astype(np.float32)) for base, slope in parts]
-
-    @cached_property
-    def _typicality(self) -> tuple[Array, Array]:
-        """The start's handles, and the matrix that takes their change to G's residuals."""
-        skin = skin_of(self.start.lattice)
-        handles = skin.handles(Atoms.fixed(self.start)).value
-        _, areas = skin.normals(skin.boundary @ handles)
-        used = skin.boundary[:, : skin.corrections.stop]
-        root = np.linalg.cholesky(used.T @ (areas[:, None] * used)).T
-        root *= np.sqrt(self.weights.typicality) / self.start.radii.mean()
-        return handles, np.pad(root, ((0, 0), (0, self.start.lattice.atoms)))
 
 
 Stage = FiguralStage | AtomStage

@@ -47,3 +47,9 @@ def matrix_root(matrix: Array) -> Array:
     """The symmetric square root of a covariance, kept from being flat."""
     values, vectors = np.linalg.eigh(matrix)
     return (vectors * np.sqrt(np.maximum(values, 1e-4 * values[-1]))) @ vectors.T
+
+
+def distances(a: Array, b: Array) -> Array:
+    """(n, m): from each of (n, 3) points to each of (m, 3)."""
+    a, b = a - b[0], b - b[0]
+    return np.sqrt(np.maximum(dot(a, a)[:, None] + dot(b, b) - 2 * a @ b.T, 0))

@@ -12,7 +12,7 @@ from glandfit.errors import InputError
 from glandfit.io.archive import encode_archive, read_archive
 from glandfit.io.output import save_file
 from glandfit.medial import ShapeModel
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.targets import MaskTarget
 from glandfit.version import __version__
 
 
@@ -23,7 +23,7 @@ class Checkpoint:
     """Of everything that the model depends on."""
 
     @classmethod
-    def of(cls, path: Path, targets: Mapping[str, ImageTarget], *options: object) -> Checkpoint:
+    def of(cls, path: Path, targets: Mapping[str, MaskTarget], *options: object) -> Checkpoint:
         key = hashlib.sha256(ascii((__version__, options, list(targets))).encode())
         for target in targets.values():
             for part in (target.image.array, target.image.grid.corners, target.view.corners):
@@ -40,4 +40,4 @@ class Checkpoint:
 
     def save(self, model: ShapeModel) -> None:
         sections = {"bootstrap": {"key": self.key}, "unfinished": model.to_section()}
-        save_file(self.path, encode_archive(sections))
+        save_file(self.path, encode_archive(sections), command="checkpoint")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from glandfit.geometry import Array
+from glandfit.medial.solid import Solid
 from glandfit.medial.targets.protocol import Edges, Target
 
 
@@ -33,6 +34,9 @@ class SumTarget(Target):
             float(np.average([each.match for each in found], weights=self.weights)),
         )
 
+    def thinned(self, stride: int) -> Target:
+        return SumTarget([part.thinned(stride) for part in self.parts], self.weights.tolist())
+
     @property
     def evidence(self) -> float:
         return max(part.evidence for part in self.parts)
@@ -40,6 +44,14 @@ class SumTarget(Target):
     @property
     def caution(self) -> float:
         return min(part.caution for part in self.parts)
+
+    @property
+    def axes(self) -> Array:
+        return self.parts[0].axes
+
+    @property
+    def solid(self) -> Solid | None:
+        return self.parts[0].solid
 
     @property
     def ellipsoid(self) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glandfit.geometry import Array
+from glandfit.medial.solid import Solid
 from glandfit.medial.vectors import dot
 
 
@@ -60,6 +61,10 @@ class Target(ABC):
                 fit goes on.
         """
 
+    def thinned(self, stride: int) -> Target:
+        """The same target for a rough fit, in which it need only draw every so many nodes."""
+        return self
+
     @property
     def evidence(self) -> float:
         """How much a whole match counts against the log-probability of a shape."""
@@ -72,6 +77,16 @@ class Target(ABC):
         Above 1, no regulariser moves the boundary either, so it stays where nothing draws it.
         """
         return 1.0
+
+    @property
+    def axes(self) -> Array:
+        """(3, 3): a first guess of the organ's left, posterior and superior, as columns."""
+        return np.eye(3)
+
+    @property
+    def solid(self) -> Solid | None:
+        """The organ's inside, if the target shows all of it. Then its shape gives its turn."""
+        return None
 
     @property
     def ellipsoid(self) -> Array:

@@ -117,9 +117,8 @@ def read_source(source: Source, role: str, *, drawn: bool = False) -> Scan | Str
     if drawn and is_path(source) and format_of(source) == "dicom":
         return read_structures(source)
     found = read(source)
-    if isinstance(found, Structures) and not is_path(source) and found is not source:
-        return replace(found, source=f"The {role}")
-    return found
+    in_memory = isinstance(found, Structures) and not is_path(source) and found is not source
+    return replace(found, source=f"The {role}") if in_memory else found  # type: ignore[call-arg]
 
 
 def segmented_side(side: Side, result: Result) -> Side:

@@ -7,23 +7,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glandfit import medial
+from glandfit import anatomy, medial
 from glandfit.errors import InputError
-from glandfit.geometry import Array, Grid, Surface, Volume
-from glandfit.geometry.masks import cleaned
-from glandfit.io.files import MESH_SUFFIXES, PathLike, suffix_of
-from glandfit.io.images import encode_image, is_path, name_of, read_scan
-from glandfit.io.masks import holds_voxels, read_mask
+from glandfit.geometry import Array, Grid, Structure, Structures, Surface, Volume
+from glandfit.io.files import PathLike, name_of
+from glandfit.io.images import encode_image
 from glandfit.io.meshes import encode_surface
 from glandfit.io.output import encode_json, save_folder
-from glandfit.io.points import POINT_SUFFIXES, read_points
+from glandfit.io.read import read_scan, read_structures
 from glandfit.medial import Figure, Fit, Lattice, ShapeModel
-from glandfit.medial.bootstrap import generic_model
-from glandfit.medial.targets import ImageTarget, PointTarget, Target
+from glandfit.medial.starting import generic_model
+from glandfit.medial.targets import MaskTarget, PointTarget
 from glandfit.pipeline.shape.files import (
     described,
     dice_of,
@@ -32,47 +30,83 @@ from glandfit.pipeline.shape.files import (
     load_shape_model,
     read_figure,
 )
+from glandfit.pipeline.shape.inputs import boundary_points, drawn_solid, point_target
+from glandfit.pipeline.verdict import Level, Verdict
 from glandfit.version import __version__
 
 if TYPE_CHECKING:
     from glandfit.io.images import ImageSource
-    from glandfit.io.masks import MaskSource
+    from glandfit.io.label_names import Labels
+    from glandfit.io.read import StructureSource
+    from glandfit.medial.joint import JointModel
 
 FORMAT_VERSION = 1
 LEAST_DICE = 0.9
-LEAST_VOXELS = 30
-_RADIUS_MM = (2.0, 300.0)
+_GOOD_DICE = 0.95
+"""A figure without a model that falls short of this is tried the other way: as a tube, or not."""
 _CUT_SHARE = 0.08
 _VOLUME_FACTOR = 12.0
 _STRAY_SHARE = 0.15
 """A point further than this many of the shape's radii from the fitted boundary is a stray."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ShapeFit:
-    fit: Fit = field(repr=False)
-    mask: Volume = field(repr=False)
-    """The inside of the m-rep, on the grid of `like`, or else of the input."""
+    """An m-rep of one organ, and how well it fits.
+
+    Attributes:
+        fit: The figure, with its scores and typicality in the model.
+        mask: The inside of the m-rep, on the grid of `like`, or else of the input.
+        dice: Against the cleaned input. Points have none.
+        distance_mm: The mean distance of the input's points from the boundary. A mask has none.
+        reasons: Why the fit needs review.
+        notes: What was cleaned or chosen.
+        provenance: The release, the model's checksum and the options.
+
+    Example:
+        >>> fitted = glandfit.fit_shape("mask.nii.gz")
+        >>> fitted.verdict, fitted.dice > 0.95
+        ('pass', True)
+    """
+
+    fit: Fit
+    mask: Volume
     dice: float | None
-    """Against the cleaned input. Points have none."""
     distance_mm: float | None
-    """The mean distance of the input's points from the boundary. A mask has none."""
     reasons: tuple[str, ...]
-    """Why the fit needs review."""
     notes: tuple[str, ...]
-    """What was cleaned."""
-    provenance: dict[str, Any] = field(repr=False)
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<ShapeFit {self.verdict}: {self.figure.lattice}, {self.volume_ml:.1f} ml>"
+
+    def _repr_html_(self) -> str:
+        from glandfit.report.notebook import notebook_html
+        from glandfit.report.shape_picture import figures_picture
+
+        facts = {
+            "Lattice": str(self.figure.lattice),
+            "Volume (ml)": self.volume_ml,
+            "Dice": self.dice,
+            "Distance of the points (mm)": self.distance_mm,
+            "Typicality": self.fit.typicality,
+        }
+        picture, said = figures_picture([self.figure]), (*self.reasons, *self.notes)
+        return notebook_html(f"Shape fit: {self.verdict}", facts, reasons=said, picture=picture)
 
     @property
-    def verdict(self) -> Literal["pass", "review"]:
-        return "review" if self.reasons else "pass"
+    def verdict(self) -> Level:
+        """`pass`, or `review` if there are `reasons`."""
+        return Verdict.of(self.reasons).level
 
     @property
     def figure(self) -> Figure:
+        """The atoms, in LPS millimetres."""
         return self.fit.figure
 
     @property
     def surface(self) -> Surface:
+        """The boundary. Vertex i is the same place in every fit of one model."""
         return self.fit.surface
 
     @property
@@ -81,6 +115,7 @@ class ShapeFit:
         return self.surface.volume_ml
 
     def to_json(self) -> dict[str, Any]:
+        """The content of `result.json`."""
         measures = {"volume_ml": self.volume_ml, "dice": self.dice, "distance_mm": self.distance_mm}
         return {
             "format_version": FORMAT_VERSION,
@@ -93,20 +128,25 @@ class ShapeFit:
         }
 
     def save(self, folder: PathLike) -> Path:
+        """Write the figure, its mask and meshes and `result.json`, and return the folder."""
+        from glandfit.pipeline.shape.exchange import vtk_files
+
         files = {
             "mask.nii.gz": encode_image(self.mask),
             "surface.stl": encode_surface(self.surface),
+            "surface.ply": encode_surface(self.surface, ".ply"),
             "medial.json": encode_fit(self.fit),
             "result.json": encode_json(self.to_json()),
         }
-        return save_folder(folder, files, kind="shape fit")
+        return save_folder(folder, files | vtk_files(self.figure), kind="shape fit")
 
 
 def fit_shape(
-    source: MaskSource | Array,
+    source: StructureSource | Array,
     *,
-    model: PathLike | ShapeModel | None = None,
+    model: PathLike | ShapeModel | JointModel | None = None,
     structure: str | None = None,
+    labels: Labels | None = None,
     lattice: str | Lattice | None = None,
     prior: PathLike | Figure | None = None,
     like: ImageSource | None = None,
@@ -115,82 +155,147 @@ def fit_shape(
 
     Args:
         source: A file or an image; a point table or markups file; or (n, 3) LPS points.
-        model: A model from `build_shape_model`. By default, the shipped prostate model.
+        model: A model from `build_shape_model`. By default the shipped prostate, or no model for
+            a structure that is named as another organ, or is nameless and doesn't fit that.
         structure: The name or label, where the file holds several.
-        lattice: Such as `"6x4"`: use no model, but the generic figure with this lattice.
-        prior: A `medial.json` of the same gland, to start from in place of the model's mean.
+        labels: Names for the labels of a label map, as in `"3=Bladder,4=Rectum"`.
+        lattice: Use no model, but the generic figure with a lattice such as `"6x4"`, or with
+            `"auto"` one that suits the shape.
+        prior: A `medial.json` of the same organ, to start from in place of the model's mean. It is
+            kept where points or a few redrawn slices say nothing.
         like: A scan on whose grid to give the mask.
+
+    Returns:
+        The fit. Its `save` writes it.
 
     Raises:
         InputError: An input is refused. The message says why.
+
+    Example:
+        >>> glandfit.fit_shape("mask.nii.gz", lattice="3x4").figure.radii.shape
+        (12,)
     """
     if model is not None and lattice is not None:
         raise InputError("Give --model or --lattice, not both. A model has its own lattice.")
-    chosen = load_shape_model(model) if lattice is None else None
+    size = lattice_of(lattice)
     start = prior if prior is None or isinstance(prior, Figure) else read_figure(prior)
     if start is not None and not medial.legality_of(start).legal:
         raise InputError(f"{name_of(prior, 'prior')} is not a legal figure. Fit it again.")
-    grid = None if like is None else read_scan(like).volume.grid
-
-    points, mask, notes = _boundary_points(source, structure), None, list[str]()
-    if points is None:
-        mask, notes = solid_mask(source, structure)
-        target: Target = ImageTarget.of(mask)
+    grid = None if like is None else read_scan(like, any_series=True).volume.grid
+    if isinstance(source, np.ndarray):
+        found = Structures((Structure("", points=source, named=False),), "The set of points")
+        chosen, points = found[0], source
     else:
-        target = _point_target(points, name_of(source, "set of points"))
-    chosen = chosen or generic_model([target], lattice_of(lattice))
-    found = medial.fit(target, chosen, prior=start)
+        found = read_structures(source, labels, like=grid)
+        chosen = found.choose(structure)
+        points = boundary_points(found, chosen, start and medial.surface_of(start))
 
-    grid = grid or (
-        mask.grid if mask else Grid.covering(found.surface.vertices, target.size / 32, 2)
-    )
-    if not (inside := found.surface.rasterised(grid)).array.any():
-        raise InputError(
-            f"{name_of(source, 'shape')} lies outside {name_of(like, 'scan')}. Check that they "
-            "belong together, and that positions are LPS and not RAS."
-        )
+    notes = list(found.notes)
+    used = _model_for(chosen, structure, model, start) if lattice is None else None
+    size = size or (start and start.lattice)
     dice = distance = None
-    if mask is not None:
-        dice = dice_of(found, mask)
-        reasons = list(mask_doubts(found, mask.grid, dice))
-    elif isinstance(target, PointTarget):
-        distances = target.distances(found.surface)
-        distance, reasons = float(distances.mean()), list(_point_doubts(target, distances))
-    if lattice is None:
-        reasons += _size_doubts(found)
-    provenance = {
-        "version": __version__,
-        "model_sha256": None if lattice else hashlib.sha256(encode_shape_model(chosen)).hexdigest(),
-        "options": {"lattice": str(found.figure.lattice), "prior": start is not None},
-    }
-    return ShapeFit(found, inside, dice, distance, tuple(reasons), tuple(notes), provenance)
+    if points is None:
+        solid = drawn_solid(found, structure)
+        open_choice = model is None and start is None and chosen.kind is None
+        fitted, dice = _fit_mask(solid.mask, used, size, start, open_choice=open_choice)
+        notes, grid = list(solid.notes), grid or solid.mask.grid
+        reasons = [*solid.reasons, *mask_reasons(fitted, solid.mask.grid, dice)]
+    else:
+        target = point_target(points, found.source)
+        fitted = medial.fit(target, used or generic_model([target], size), prior=start)
+        distances = target.distances(fitted.surface)
+        distance = float(distances.mean())
+        reasons = list(_point_reasons(target, distances, guessed=start is None))
+        notes += ["Its few slices were taken as outlines on the prior."] * (
+            chosen.is_solid and (chosen.mask is not None or chosen.planes is not None)
+        )
+        vertices = fitted.surface.vertices
+        grid = grid or found.grid or Grid.covering(vertices, fitted.figure.size / 32, 2)
+
+    if not (inside := fitted.surface.rasterised(grid)).array.any():
+        raise InputError(
+            f"{found.source} lies outside {name_of(like, 'scan')}. Check that they belong "
+            "together, and that positions are LPS and not RAS."
+        )
+    checksum = None
+    if fitted.model is used:
+        reasons += size_reasons(fitted)
+        checksum = hashlib.sha256(encode_shape_model(used)).hexdigest()
+    elif lattice is None:
+        notes.append(
+            f"The shipped model is of the prostate and does not suit this, so it was fitted "
+            f"without one, on a lattice of {fitted.figure.lattice}. It has no scores."
+        )
+    options = {"lattice": str(fitted.figure.lattice), "prior": start is not None}
+    provenance = {"version": __version__, "model_sha256": checksum, "options": options}
+    return ShapeFit(fitted, inside, dice, distance, tuple(reasons), tuple(notes), provenance)
 
 
-def lattice_of(size: str | Lattice | None) -> Lattice:
+def _model_for(
+    chosen: Structure,
+    asked: str | None,
+    model: PathLike | ShapeModel | JointModel | None,
+    prior: Figure | None,
+) -> ShapeModel | None:
+    """The user's model, or the shipped one unless the name or the prior is another organ's."""
+    if model is not None:
+        return load_shape_model(model, chosen.name if chosen.named or not asked else asked)
+    shipped = load_shape_model()
+    is_other = chosen.kind not in (None, anatomy.PROSTATE, anatomy.CTV)
+    return None if is_other or (prior and prior.lattice != shipped.mean.lattice) else shipped
+
+
+def _fit_mask(
+    mask: Volume,
+    model: ShapeModel | None,
+    lattice: Lattice | None,
+    prior: Figure | None,
+    *,
+    open_choice: bool,
+) -> tuple[Fit, float]:
+    """The fit and its Dice. With an `open_choice`, a model that fits poorly is given up."""
+    target = MaskTarget.of(mask)
+
+    def tried(start: ShapeModel) -> tuple[Fit, float]:
+        fitted = medial.fit(target, start, prior=prior)
+        return fitted, dice_of(fitted, mask)
+
+    fits = [tried(model)] if model else []
+    if fits and (not open_choice or fits[0][1] >= _GOOD_DICE):
+        return fits[0]
+    generic = generic_model([target], lattice)
+    if fits and not generic.is_tube and fits[0][1] >= LEAST_DICE:
+        return fits[0]
+    fits.append(tried(generic))
+    if fits[-1][1] < _GOOD_DICE and prior is None:
+        fits.append(tried(generic_model([target], lattice, tube=not generic.is_tube)))
+    return max(fits, key=lambda each: each[1])
+
+
+def lattice_of(size: str | Lattice | None) -> Lattice | None:
+    """The lattice of an option such as `"6x4"`, or None to have one chosen."""
     if size is None or isinstance(size, Lattice):
-        return size or Lattice()
+        return size
+    if str(size).strip().casefold() == "auto":
+        return None
     if not (match := re.fullmatch(r"[\s(]*(\d{1,4})\s*[xX\u00d7,]\s*(\d{1,4})[\s)]*", str(size))):
-        raise InputError(f"{size!r} is not a lattice. Give rows and columns, as in 4x4.")
+        raise InputError(f"{size!r} is not a lattice. Give rows and columns, as in 4x4, or auto.")
     return Lattice(int(match[1]), int(match[2]))
 
 
-def solid_mask(source: MaskSource, structure: str | None) -> tuple[Volume, list[str]]:
-    """One solid part that is large enough to have a shape, and what was cleaned to get it."""
-    mask, notes = cleaned(read_mask(source, structure=structure))
-    start, stop = mask.bounds()
-    if np.count_nonzero(mask.array) < LEAST_VOXELS or (stop - start).min() < 2:
-        raise InputError(
-            f"{name_of(source, 'mask')} marks a single slice or only a few voxels, too little to "
-            "have a shape. Check that it is the right structure."
-        )
-    return mask, notes
+def solid_mask(
+    source: StructureSource, structure: str | None, labels: Labels | None = None
+) -> tuple[Volume, list[str]]:
+    solid = drawn_solid(source, structure, labels)
+    return solid.mask, list(solid.notes)
 
 
-def mask_doubts(fit: Fit, view: Grid, dice: float) -> Iterator[str]:
+def mask_reasons(fit: Fit, view: Grid, dice: float) -> Iterator[str]:
+    """Why a fit to a mask with this field of view needs review."""
     if dice < LEAST_DICE:
         yield (
             f"The m-rep misses part of the shape (Dice {dice:.2f}). Check that it is one compact "
-            "organ; for another than the model's, use --lattice."
+            "organ; for another than the model's, use --lattice auto."
         )
     if (beyond := 1 - view.contains(fit.surface.vertices).mean()) > _CUT_SHARE:
         yield (
@@ -199,7 +304,7 @@ def mask_doubts(fit: Fit, view: Grid, dice: float) -> Iterator[str]:
         )
 
 
-def _size_doubts(fit: Fit) -> Iterator[str]:
+def size_reasons(fit: Fit) -> Iterator[str]:
     """The fit takes out size, so a file in other units would fit as well as any."""
     volume, usual = fit.surface.volume_ml, medial.surface_of(fit.model.mean).volume_ml
     if not 1 / _VOLUME_FACTOR < volume / usual < _VOLUME_FACTOR:
@@ -209,48 +314,19 @@ def _size_doubts(fit: Fit) -> Iterator[str]:
         )
 
 
-def _point_doubts(target: PointTarget, distances: Array) -> Iterator[str]:
+def _point_reasons(target: PointTarget, distances: Array, *, guessed: bool) -> Iterator[str]:
     if strays := int((distances > _STRAY_SHARE * target.size).sum()):
         yield (
             f"{strays} of the points lie up to {distances.max():.1f} mm from the fitted boundary. "
             "Check that every point is on the boundary."
         )
-    if target.is_flat:
+    if guessed and target.is_flat:
         yield (
             "The points lie close to one plane, so the extent across it is the model's guess. Add "
             "an outline in another plane."
         )
-    if len(target.points) < 10:
+    if guessed and len(target.points) < 10:
         yield f"{len(target.points)} points leave most of the shape to the model. Give a dozen."
 
 
-def _boundary_points(source: MaskSource | Array, structure: str | None) -> Array | None:
-    """None for anything that encloses a volume by itself."""
-    if isinstance(source, np.ndarray):
-        return source
-    if not is_path(source) or holds_voxels(source) or suffix_of(source) in MESH_SUFFIXES:
-        return None
-    if suffix_of(source) in POINT_SUFFIXES:
-        return read_points(source).positions
-    from glandfit.io.dicom.outlines import StructureSet
-    from glandfit.io.dicom.structures import read_structures
-
-    found = read_structures(source)
-    if not isinstance(found, StructureSet):
-        return None
-    outline = found.structures[found.choose(structure)]
-    drawn = outline.closed + outline.lines + outline.points
-    return np.concatenate(drawn) if drawn and outline.planes is None else None
-
-
-def _point_target(points: Array, name: str) -> PointTarget:
-    try:
-        target = PointTarget.of(points)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    if not _RADIUS_MM[0] < target.size < _RADIUS_MM[1]:
-        raise InputError(
-            f"{name} measures about {2 * target.size:.3g} across, so it is not an organ in "
-            "millimetres. Give the points in millimetres."
-        )
-    return target
+mask_doubts = mask_reasons
