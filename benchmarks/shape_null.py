@@ -66,7 +66,7 @@ def p_values(make, count, seed):
 
 
 if __name__ == "__main__":
-    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+    cohorts = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     print(f"Share of {cohorts} cohorts with p <= 0.05")
     print(f"{'design':12} patients  regress  any place  classify  naive")
     for make in (independent, confounded, repeated, drifting):

@@ -10,8 +10,7 @@ from medial_phantoms import random_gland
 from phantoms import saved
 
 import glandfit
-from glandfit.cohort.shapes.classify import classify_shapes
-from glandfit.cohort.shapes.regress import regress_shapes
+from glandfit import classify_shapes, regress_shapes
 from glandfit.geometry import Grid, Volume
 from glandfit.io.tables import encode_table
 from glandfit.io.vtk import read_polydata
@@ -83,6 +82,12 @@ def test_regress_measures_the_bump_and_adjusting_for_its_cause_removes_it(cli, f
     assert len(repr(adjusted)) < 100 and "<img" in adjusted._repr_html_()
 
 
+def test_a_code_for_a_missing_value_is_pointed_out(folder):
+    cohort = manifest(folder, age=[*range(60, 71), 999])
+    found = regress_shapes(cohort, "age", **quickly(folder))
+    assert found.verdict == "review" and "'c11' alone holds 92%" in found.reasons[0]
+
+
 def test_repeated_scans_are_tested_by_patient(folder, tmp_path):
     weeks, patients = np.arange(COUNT) % 2, np.arange(COUNT) // 2
     for i in range(COUNT):
@@ -148,6 +153,7 @@ def test_masks_in_other_units_than_the_model_need_review(folder):
         ("classify --group rare", "'x' has 2 of the 3 cases"),
         ("classify --group six", "no result could have a p under 0.1"),
         ("regress --on five", "too small to test 'five' on 5 cases"),
+        ("regress --on volume --adjust three", "3 cases have a value"),
         ("regress --on age --adjust case", "adjust for less than 'case'"),
         ("classify --group half --patient triple", "has 2 of the 3 patients"),
         ("regress --on week --patient triple", "these 4 patients in whom it varies"),
@@ -168,6 +174,7 @@ def test_a_test_that_cannot_be_made_is_refused_before_any_fit(cli, tmp_path, arg
         "rare": "xx" + "y" * 10,
         "six": "AAABBB------",
         "five": ages[:5] + ["NA"] * 7,
+        "three": ages[:3] + [""] * 9,
         "triple": np.arange(12) // 3,
         "week": np.arange(12) % 3,
         "half": "A" * 6 + "B" * 6,

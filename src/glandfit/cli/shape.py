@@ -221,9 +221,7 @@ def regress(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Test whether shape follows a continuous covariate, such as age, and show where."""
     check_folder(output, kind="shape regress")
     with common.progress_bar() as progress:
-        from glandfit.cohort.shapes.regress import regress_shapes
-
-        found = regress_shapes(cohort, progress=progress, **options)
+        found = glandfit.regress_shapes(cohort, progress=progress, **options)
     found.save(output)
     summary = found.to_json()
     line = (

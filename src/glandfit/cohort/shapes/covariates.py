@@ -12,6 +12,7 @@ from glandfit.cohort.discovery import Case
 from glandfit.errors import InputError
 from glandfit.geometry import Array
 from glandfit.io.tables import column_key, read_number
+from glandfit.medial.model import MIN_CASES
 from glandfit.statistics.association import SIGNIFICANCE
 from glandfit.statistics.design import Design, share_within
 
@@ -138,10 +139,13 @@ class Question:
 
     def check(self, cases: Sequence[Case]) -> None:
         """Refuse what can be refused before any mask is read."""
-        if not cases:
-            raise InputError("No case has a value in every column that is asked for.")
-        if self.tested.key:
+        if cases and self.tested.key:
             self.without_volumes().design(cases, np.empty(0))
+        if len(cases) < MIN_CASES:
+            raise InputError(
+                f"Only {len(cases)} cases have a value in every column that is asked for, which is "
+                "too small a cohort to test."
+            )
 
     def without_volumes(self) -> Question:
         """The same, adjusted only for the manifest's columns."""
@@ -212,7 +216,7 @@ class Question:
                     f"The patient {case.columns[self.patient]!r} is in the groups {other!r} and "
                     f"{group!r}, whereas most patients are in one. Keep one group for each."
                 )
-        counts = Counter(dict.fromkeys(groups, 0)) + Counter(groups[index] for index in first)
+        counts = Counter(groups[index] for index in first)
         if counts[name := min(sorted(set(groups)), key=counts.__getitem__)] < LEAST_IN_GROUP:
             units = "patients" if len(first) < len(cases) else "cases"
             raise InputError(

@@ -66,7 +66,7 @@ class Study:
 
     @property
     def verdict(self) -> Verdict:
-        """`review` if a fit that took part needs it, or if a case could not be used."""
+        """`review` if a fit needs it, a case could not be used, or one case decides the slope."""
         doubted = [row for row in self.rows if row["status"] == "review"]
         reasons = [f"These cases could not be used: {_listed(self.failures)}."] * bool(
             self.failures
@@ -75,6 +75,14 @@ class Study:
             reasons.append(
                 f"{len(doubted)} of the {len(self.rows)} fits need review, and took part: "
                 f"{_listed([row['case'] for row in doubted])}. Of the first: {doubted[0]['notes']}"
+            )
+        weights = (self.design.contrast**2).sum(1)
+        if not self.question.grouped and weights.max() > max(0.5, 6 / len(weights)):
+            case = self.cases[self.design.first_cases[weights.argmax()]]
+            reasons.append(
+                f"The case {case.name!r} alone holds {weights.max():.0%} of the variance of "
+                f"{self.question.tested.name!r}. Check that its value is no code for a missing "
+                "one, or test the logarithm."
             )
         return Verdict.of(reasons)
 
@@ -204,7 +212,7 @@ class StudyResult:
 
     @property
     def verdict(self) -> Level:
-        """`review` if a fit needs it or a case could not be used, and otherwise `pass`."""
+        """`pass`, or `review` for the `reasons`."""
         return self.study.verdict.level
 
     @property

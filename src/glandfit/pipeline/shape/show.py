@@ -24,14 +24,6 @@ from glandfit.version import __version__
 FORMAT_VERSION = 1
 
 
-def __getattr__(name: str) -> Any:
-    if name not in ("ShapeSamples", "sample_shapes"):
-        raise AttributeError(name)
-    from glandfit.pipeline.shape import sample
-
-    return getattr(sample, name)
-
-
 def summary_of(model: ShapeModel) -> dict[str, Any]:
     """The keys of `result.json` that describe a model."""
     return {
