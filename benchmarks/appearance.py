@@ -21,8 +21,7 @@ from glandfit.appearance.detector import detect
 from glandfit.appearance.images import Images, brightness, upright
 from glandfit.appearance.stack import depth_in
 from glandfit.geometry import Grid
-from glandfit.io.images import read_scan
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import dice, score
 from glandfit.pipeline.models import load_models

@@ -1,26 +1,25 @@
-"""The default method's accuracy on held-out cases, beside TAPS, and what each part adds.
+"""The default method's accuracy on held-out cases, and what each part adds.
 
-    python benchmarks/network.py [accuracy] [site] [robustness] [dicom]
+    python benchmarks/network.py [accuracy] [robustness] [dicom] [taps] [site]
 
-The first run trains a network for each fold, which takes about two hours on one core.
+The first run trains a network for each fold, which takes 70 minutes on one core. The last two
+tables are made only when named: TAPS takes half a minute a scan, and `site` trains another network.
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
-from common import BUILD, DATA, taps_mask
-from folds import FOLDS, SITE, held_out, models, pair, without
+from common import DATA, taps_mask
+from folds import CASES, FOLDS, SITE, held_out, models, out_of_fold, pair, without, zones
 
-from glandfit import medial
 from glandfit.geometry import Grid, Volume
-from glandfit.io.images import encode_image, read_scan
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import THIRDS, dice, score
-from glandfit.network import views
-from glandfit.network.prediction import GENEROSITY, Look, predict, survey
+from glandfit.network.prediction import predict
 from glandfit.pipeline.models import load_models
-from glandfit.pipeline.segment.methods import find_gland, mask_of
+from glandfit.pipeline.segment.methods import find_gland, find_zones, mask_of
 
 DICOM = {"ProstateX-0000": None, "ProstateX-0001": "10", "Prostate3T-03-0001": None}
 
@@ -31,43 +30,50 @@ def cut(probability, scan):
     return mask or scan.with_array(np.zeros(scan.grid.shape, bool))
 
 
-def parts(scan, trained):
-    """The default method, its steps on the way, and the combinations that it leaves out."""
-    finding = find_gland(scan, trained, "best")
-    chance, fit, prediction = finding.probability, finding.appearance, finding.prediction
-    plain = prediction.logits.with_array(prediction.logits.array - GENEROSITY)
-    skin = medial.fit(finding.mask, trained.shape).surface.rasterised(chance.grid).array
-
-    def blend(other, weight):
-        return chance.with_array((1 - weight) * chance.array + weight * other)
-
+def parts(scan, finding):
+    """The default method's mask, and those of its steps on the way."""
+    prediction, network = finding.prediction, finding.models.network
+    unrounded = predict(scan, replace(network, quantised=b""))
     probabilities = {
-        "Appearance model": fit.probability,
-        "Network: the survey alone": survey(views.levelled(scan), trained.network),
-        "One close-up": prediction.looks[0].probability,
-        "And a mirrored, wider one": Look(plain, prediction.mean.signs).probability,
-        "And the boundary at 0.45: **the default**": chance,
-        "Default, blended 3:1 with the appearance model": blend(
-            fit.probability.resampled(chance.grid).array, 0.25
-        ),
-        "Default, blended 3:1 with its m-rep": blend(skin, 0.25),
-        "Default, replaced by its m-rep": blend(skin, 1.0),
+        "The survey alone": prediction.rough,
+        "One close-up": prediction.close_ups[0].probability,
+        "**The default**": prediction.probability,
+        "The default, not quantised": unrounded.probability,
     }
     return {name: cut(each, scan) for name, each in probabilities.items()}
 
 
+def zone_scores(scan, finding, truth):
+    """The Dice of each zone, automatic and within the reference's gland, and of a fixed rule."""
+    gland = scan.with_array(truth[0].array | truth[1].array)
+    found = finding.mask
+    back = found.grid.points()[..., 1]
+    third = back > np.quantile(back[found.array], 2 / 3)
+    divisions = {
+        "The gland's posterior third": np.where(third, 1, 2) * found.array,
+        "**Automatic**": finding.zones.array,
+        "Within the reference's gland": find_zones(scan, gland, finding.models).array,
+    }
+    return {
+        name: [dice(labels == label, zone.array) for label, zone in zip((1, 2), truth, strict=True)]
+        for name, labels in divisions.items()
+    }
+
+
 def compare(splits):
     """Each method's scores on each held-out case."""
-    rows = {}
+    rows, by_zone = {}, {}
     for split in splits:
-        trained, ellipsoid = models(split), fixed_ellipsoid(without(split)[1])
+        ellipsoid = fixed_ellipsoid(without(split)[1])
         for case in held_out(split):
             scan, truth = pair(case.image, case.mask)
-            taps = read_mask(taps_mask(case.name, case.image), scan.grid, allow_empty=True)
-            masks = {"Fixed ellipsoid": ellipsoid(scan.grid), "TAPS": taps, **parts(scan, trained)}
+            finding = find_gland(scan, models(split), "best")
+            masks = {"Fixed ellipsoid": ellipsoid(scan.grid), **parts(scan, finding)}
             for name, mask in masks.items():
                 row = score(mask, truth).row() | {"case": case.name, "site": case.columns["site"]}
                 rows.setdefault(name, []).append(row)
+            for name, both in (zone_scores(scan, finding, z) if (z := zones(case)) else {}).items():
+                by_zone.setdefault(name, []).append(both)
     print("| Method | Dice | Worst | HD95, mm | Volume error | Bias | Apex | Middle | Base |")
     print("| --- " * 9 + "|")
     for name, scores in rows.items():
@@ -75,26 +81,38 @@ def compare(splits):
         error = column["volume_difference_percent"]
         thirds = " | ".join(f"{column[f'{third}_dice'].mean():.3f}" for third in THIRDS)
         print(
-            f"| {name} | {column['dice'].mean():.3f} | {column['dice'].min():.3f} | "
+            f"| {name} | {column['dice'].mean():.4f} | {column['dice'].min():.3f} | "
             f"{column['hd95_mm'].mean():.1f} | {np.abs(error).mean():.1f}% | {error.mean():+.1f}% "
             f"| {thirds} |"
         )
-    ours = next(scores for name, scores in rows.items() if "**" in name)
-    gain = np.array([a["dice"] - b["dice"] for a, b in zip(ours, rows["TAPS"], strict=True)])
-    error = gain.std(ddof=1) / np.sqrt(len(gain))
-    print(f"Ahead of TAPS on {(gain > 0).sum()} of {len(gain)}, by {gain.mean():.3f} ± {error:.3f}")
+    ours = rows["**The default**"]
     for site in sorted({each["site"] for each in ours}):
-        means = (np.mean([r["dice"] for r in m if r["site"] == site]) for m in (ours, rows["TAPS"]))
-        print("{}: {:.3f}, TAPS {:.3f}".format(site, *means))
-    worst = sorted(ours, key=lambda each: each["dice"])[:3]
+        print(f"{site}: {np.mean([each['dice'] for each in ours if each['site'] == site]):.3f}")
+    worst = sorted(ours, key=lambda each: each["dice"])[:5]
     print("Worst:", ", ".join(f"{each['case']} {each['dice']:.3f}" for each in worst))
+    print("| Zones | Peripheral | Worst | The rest | Worst |\n" + "| --- " * 5 + "|")
+    for name, each in by_zone.items():
+        figures = np.column_stack([np.mean(each, 0), np.min(each, 0)]).ravel()
+        print(f"| {name} | " + " | ".join(f"{figure:.3f}" for figure in figures) + " |")
+
+
+def taps():
+    scores = []
+    for case in CASES:
+        scan, truth = pair(case.image, case.mask)
+        theirs = read_mask(taps_mask(case.name, case.image), scan.grid, allow_empty=True)
+        scores.append((dice(out_of_fold(case).mask, truth), dice(theirs, truth)))
+    ours, theirs = np.array(scores).T
+    gain = ours - theirs
+    print(f"TAPS: Dice {theirs.mean():.3f}, worst {theirs.min():.3f}")
+    error = gain.std(ddof=1) / np.sqrt(len(gain))
+    print(f"Ahead on {(gain > 0).sum()} of {len(gain)}, by {gain.mean():.3f} ± {error:.3f}")
 
 
 def variants(scan, truth):
     """The same patient as other protocols would show him, each with its reference."""
     scan, truth = scan.axial(), truth.axial()
     grid = scan.grid
-    yield "As it is", scan, truth
     for step in (1.5, 5.0):
         shape = (round(grid.extent_mm[0] / step), *grid.shape[1:])
         other = Grid.around(grid.centre, shape, (step, *grid.spacing[1:]), grid.directions)
@@ -126,12 +144,10 @@ def robustness():
 
 def dicom():
     """The shipped model at full resolution, against masks that another algorithm made."""
-    print("| Scan | Dice | TAPS | Against itself at half the resolution |\n" + "| --- " * 4 + "|")
+    print("| Scan | Dice | Against itself at half the resolution |\n" + "| --- " * 3 + "|")
     for name, series in DICOM.items():
         scan = read_scan(DATA / "dicom" / name, series).volume
         reference = read_mask(DATA / "dicom" / "masks" / f"{name}.nii.gz", scan.grid)
-        (path := BUILD / f"{name}.nii.gz").write_bytes(encode_image(scan))
-        taps = read_mask(taps_mask(name, path), scan.grid)
         grid = scan.grid.axial()
         shape = np.array(grid.shape) // (1, 2, 2)
         half = Grid.around(grid.centre, shape, grid.extent_mm / shape, grid.directions)
@@ -139,17 +155,18 @@ def dicom():
             cut(predict(each, load_models().network).probability, scan)
             for each in (scan, scan.resampled(half))
         )
-        figures = dice(full, reference), dice(taps, reference), dice(full, halved)
+        figures = dice(full, reference), dice(full, halved)
         print(f"| {name} | " + " | ".join(f"{each:.3f}" for each in figures) + " |")
 
 
 if __name__ == "__main__":
     tables = {
         "accuracy": lambda: compare(FOLDS),
-        "site": lambda: compare([SITE]),
         "robustness": robustness,
         "dicom": dicom,
+        "taps": taps,
+        "site": lambda: compare([SITE]),
     }
-    for table in sys.argv[1:] or tables:
+    for table in sys.argv[1:] or list(tables)[:3]:
         tables[table]()
         print(flush=True)

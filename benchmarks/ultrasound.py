@@ -34,7 +34,8 @@ def main():
         lines = [",".join(map(str, (*files(row), row["patient"]))) for row in seen]
         manifest.parent.mkdir(parents=True, exist_ok=True)
         manifest.write_text("\n".join(["image,mask,patient", *lines]))
-        glandfit.train(manifest, modality="us", steps=STEPS).save(MODEL)
+        options = {"steps": STEPS, "checkpoint": MODEL.with_suffix(".checkpoint")}
+        glandfit.train(manifest, modality="us", from_scratch=True, **options).save(MODEL)
     models = glandfit.load_models(MODEL)
     ellipsoid = fixed_ellipsoid([read_mask(files(row)[1]) for row in seen])
     scores, verdicts = [], []

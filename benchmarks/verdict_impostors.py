@@ -31,6 +31,15 @@ def impostors(scan, mask, seed=0):
     if grid.shape[0] - stop[0] > 3:
         yield "no prostate", cut(0, stop[0] + 1, None)
 
+    # The gland is replaced by even tissue, as dark as scar or as bright as urine.
+    hole = gaussian_filter(mask.array.astype("f4"), 2 / grid.spacing).clip(0, 0.3) / 0.3
+    for share in (10, 98):
+        filling = np.percentile(array[hole > 0], share) * random.normal(1, 0.08, grid.shape)
+        yield (
+            "the gland painted out",
+            scan.with_array(array + hole * (filling.astype("f4") - array)),
+        )
+
     for axis in range(3):
         halves = cut(axis, 0, middle[axis]), cut(axis, middle[axis], None)
         yield "half a gland", halves[0]

@@ -12,8 +12,7 @@ from glandfit.appearance import AppearanceModel, segment, synthesise, train
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Volume
 from glandfit.io.archive import encode_archive, read_archive
-from glandfit.io.images import read_scan
-from glandfit.io.masks import read_mask
+from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.overlap import dice
 
 

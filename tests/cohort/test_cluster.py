@@ -28,7 +28,9 @@ LOCAL = ("--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBAC
 def cluster(tmp_path_factory):
     """It runs in another folder than the tests, as a real one does."""
     folder = tmp_path_factory.mktemp("cluster")
-    file, environment = folder / "scheduler.json", {"PYTHONPATH": str(Path(tasks.__file__).parent)}
+    # The workers must import the very glandfit that is under test, and not an installed one.
+    paths = [Path(tasks.__file__).parent, Path(glandfit.__file__).parents[1]]
+    file, environment = folder / "scheduler.json", {"PYTHONPATH": os.pathsep.join(map(str, paths))}
     with Programs(folder) as programs:
 
         def start(*words):

@@ -13,7 +13,8 @@ from glandfit.cohort import crossvalidate
 from glandfit.cohort.discovery import read_cohort
 from glandfit.cohort.labelling import read_labelled
 from glandfit.measures.overlap import dice
-from glandfit.pipeline.train import Recipe, train_models
+from glandfit.pipeline.models import Models
+from glandfit.pipeline.train import Recipe, _network, train_models
 
 
 def drawn(seed):
@@ -39,7 +40,7 @@ def test_an_appearance_model_of_ones_own_segments_an_unseen_scan(tmp_path, cli, 
     result = glandfit.segment(scan, model=model)
     assert result.provenance["method"] == "aam"
     assert dice(result.mask, truth) > 0.8
-    with pytest.raises(glandfit.InputError, match="no network"):
+    with pytest.raises(glandfit.InputError, match="no network model"):
         glandfit.segment(scan, model=model, method="best")
 
 
@@ -54,6 +55,20 @@ def test_the_default_fine_tunes_the_shipped_network_offline(tmp_path, cli, manif
     assert result.provenance["method"] == "best"
     assert dice(result.mask, truth) > dice(glandfit.segment(scan).mask, truth) - 0.05
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_enough_patients_give_an_expected_dice(manifest, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("glandfit.pipeline.train.MIN_TO_CALIBRATE", 4)
+    monkeypatch.setattr("glandfit.network.trials.DEGRADED", 1)
+    monkeypatch.setattr("glandfit.network.quantisation.BATCHES", 1)
+    cases, task = read_labelled(read_cohort(manifest)[::2])
+    recipe = Recipe(start=glandfit.load_models(), steps=1, calibrate=True)
+    network = _network(cases, task, recipe, None, lambda *_: None)
+    assert network.calibration.cases == 4
+    scan, truth = drawn(20)
+    result = glandfit.segment(scan, model=Models.of({"network": network.to_section()}))
+    assert result.expected_dice == pytest.approx(dice(result.mask, truth), abs=0.06)
 
 
 def test_each_site_is_scored_by_a_model_that_never_saw_it(tmp_path, cli, manifest):

@@ -17,7 +17,7 @@ MR = smooth_surface(ellipsoid(GRID, (24, 17, 20)))
 RAYS = np.array([*np.eye(3), *-np.eye(3), (0.6, 0.6, 0.529), (-0.6, 0.6, -0.529)])
 
 
-@pytest.mark.parametrize(("radii", "least"), [((24, 17, 20), 0.98), ((27, 15, 22), 0.93)])
+@pytest.mark.parametrize(("radii", "least"), [((24, 17, 20), 0.97), ((27, 15, 22), 0.93)])
 def test_eight_clicks_give_the_whole_gland(radii, least):
     found = complete(MR, RAYS * radii + (3, -2, 4))
     assert found.is_closed

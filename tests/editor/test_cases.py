@@ -70,6 +70,31 @@ def test_all_that_was_not_edited_is_saved_as_it_was(out, editor):
     assert "Boost needs Lesion" in page.post("step", do="remove", structure="given 0").text
 
 
+def test_a_doubt_about_the_gland_stands_until_the_gland_is_edited(out, editor):
+    result = glandfit.segment(out.parent / "scan.nii.gz", mask=MASK)
+    result.with_reasons(["The apex is uncertain."]).save(out)
+    page = Requests(editor(out).url)
+    page.do("step", do="new", name="Lesion")
+    page.do("step", **SLICE, structure="drawn 0")
+    assert page.do("save")["verdict"] == "review"
+    assert "The apex is uncertain." in page.details()["reasons"]
+    page.do("step", do="end", side="apex", index=K - 5)
+    page.do("save")
+    assert "The apex is uncertain." not in summary(out)["reasons"]
+
+
+def test_a_gland_that_is_erased_or_a_mere_speck_is_shown_but_not_saved(out, editor):
+    page = Requests(editor(out).url)
+    for side in ("apex", "base"):
+        page.do("step", do="end", side=side, index=K)
+    for loops in ([(np.array(SQUARE) / 9 + 40).tolist()], []):
+        page.do("step", **SLICE | {"loops": loops})
+        assert page.details()["revision"] == page.state["revision"]
+        if page.state["structures"][0]["volume_ml"] < 1:
+            assert page.post("save").status_code == 400
+    assert not summary(out)["edited"]
+
+
 def test_the_zones_can_be_redrawn_and_always_make_up_the_gland(out, editor):
     page = Requests(editor(out).url)
     page.do("step", **SLICE, structure="zone")

@@ -55,7 +55,7 @@ def test_a_contour_is_corrected_and_a_lesion_drawn(out, editor, user):
     used = np.flatnonzero(first.any((1, 2)))
     k, j, i = np.argwhere(first).mean(0).round().astype(int)
     edge = np.flatnonzero(first[k, j])[-1]
-    hand = user(editor(out).launch_url)
+    hand = user((running := editor(out)).launch_url)
     page = hand.page
     assert "P001" in page.inner_text("header") and page.is_disabled("#save")
 
@@ -64,9 +64,11 @@ def test_a_contour_is_corrected_and_a_lesion_drawn(out, editor, user):
     hand.slice(used[2])
     hand.press("d")
     hand.drag(outline := ring(used[2], j, i, 9.3))
-    hand.slice(used[-2])
-    page.click("#base")
-    hand.press("x", "Control+z")
+    page.mouse.move(*hand.aim(GRID.to_points((used[-2], j, i)), pane=1)[0])
+    hand.press("b", "x", "Control+z", "p")
+    hand.slice(k)
+    hand.click(GRID.to_points((k, j, np.flatnonzero(first[k, j])[0] + 3)))
+    hand.press("Delete")
 
     page.fill("#name", "Lesion")
     hand.press("Enter")
@@ -103,6 +105,8 @@ def test_a_contour_is_corrected_and_a_lesion_drawn(out, editor, user):
         page.click("#report")
     assert "Edited" in opened.value.inner_text("h1")
     opened.value.wait_for_selector(".pane")
+    page.click("#quit")
+    running.wait()
 
 
 def test_a_line_replaces_a_stretch_of_the_edge_and_other_series_lie_under_it(out, editor, user):

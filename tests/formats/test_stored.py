@@ -87,4 +87,6 @@ def test_results_still_have_every_key():
         "shape-sample.json": glandfit.sample_shapes(count=1),
     }
     for name, result in results.items():
-        assert keys(stored(name)) <= keys(result.to_json()), name
+        # Only the models that a method uses have a checksum.
+        kept = {key for key in keys(stored(name)) if "model_sha256." not in key}
+        assert kept <= keys(result.to_json()), name

@@ -16,7 +16,8 @@ from safetensors.torch import save_file  # noqa: E402
 
 from glandfit.network import examples, training  # noqa: E402
 from glandfit.network.export import from_onnx, to_onnx  # noqa: E402
-from glandfit.network.unet import Encoder, UNet  # noqa: E402
+from glandfit.network.quantisation import quantised  # noqa: E402
+from glandfit.network.unet import Encoder, UNet, _pooled  # noqa: E402
 
 
 def phantom(radii, seed=0):
@@ -62,6 +63,23 @@ def test_onnx_runtime_agrees_with_pytorch_at_any_size(trained):
     expected = maps.swapaxes(0, 1), scores
     for ours, theirs in zip(trained.run(slices), expected, strict=True):
         assert np.allclose(ours, theirs, atol=2e-3)
+
+
+def test_the_integer_network_outlines_as_the_float_one_does(trained):
+    assert close_up_dice(quantised(trained, COHORT[0])) == pytest.approx(
+        close_up_dice(trained), abs=0.01
+    )
+
+
+def test_pooling_without_gradients_is_pytorchs():
+    values = torch.randn(3, 4, 8, 12)
+    assert torch.equal(_pooled(values), torch.nn.functional.max_pool2d(values, 3, 2, 1))
+
+
+def test_a_new_task_keeps_the_outputs_that_the_start_had(trained):
+    network = training._adapted(trained, Task("mr", ("Prostate", "Urethra", "Rectum")))
+    before = from_onnx(trained.graph).head.weight
+    assert torch.equal(network.head.weight[[0, 1, 2, 3, 12, 13, 14, 15]], before)
 
 
 def test_export_keeps_every_weight():

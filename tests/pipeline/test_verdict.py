@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
+import glandfit
 from glandfit import appearance, medial
 from glandfit.geometry import Grid
 from glandfit.io.read import read_mask, read_scan
@@ -79,6 +80,11 @@ def beside_the_gland(scan, mask):
     return scan.window((0, 0, 0), (*scan.grid.shape[:2], mask.bounds()[0][2] - 2))
 
 
+def urine_in_its_place(scan, mask):
+    urine = np.percentile(scan.array, 97) * (0.9 + noise(scan, mask).array / 1500)
+    return scan.with_array(np.where(mask.array, urine, scan.array))
+
+
 def head_down(scan, _):
     return scan.with_array(scan.array[::-1])
 
@@ -113,6 +119,17 @@ def test_impostors_never_pass(pelvis, method, impostor, levels, word):
     verdict, _ = judged(impostor(*pelvis), method)
     assert verdict.level in levels
     assert word in verdict.reasons[0]
+
+
+def test_a_bed_full_of_urine_is_no_gland(pelvis, found):
+    [reason] = checks.about_texture(urine_in_its_place(*pelvis), found.prediction)
+    assert "still has a prostate" in reason.text
+
+
+def test_the_headers_cause_comes_first(data):
+    result = glandfit.segment(data / "dicom" / "ProstateX-0000", series="ADC")
+    assert result.verdict == "fail"
+    assert "By its headers" in result.reasons[0] and "ADC" in result.reasons[0]
 
 
 def with_scores(prediction, change):

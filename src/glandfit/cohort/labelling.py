@@ -63,6 +63,8 @@ def read_labelled(
         raise InputError(f"There is no modality {modality!r}. Use mr, us or ct.")
     kind: Modality = modality  # type: ignore[assignment]
     files = thread_map(lambda case: _structures(case, labels), cases, jobs)
+    if empty := [found.source for found in files if not found.solids]:
+        raise InputError(f"{empty[0]} is empty: it outlines nothing. Leave that case out.")
     wanted = [str(each) for each in listed(structure)]
     if wanted:
         named = _asked_for(files, wanted, only_gland)

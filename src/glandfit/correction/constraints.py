@@ -21,6 +21,9 @@ _CLEAR_MM = 0.6
 """...until it is this far from zero."""
 SLICE_NOISE, STROKE_NOISE = 0.02, 0.003
 """Outlines in planes that cross never quite agree. A drawn slice is pasted in afterwards anyway."""
+_OWN, _OWN_IF_EMPTY = 0.45, 0.9
+"""People outline thick slices one by one, and end a gland abruptly. So this much of a slice's
+change, for each millimetre of its thickness, says nothing of its neighbours."""
 _BESIDE_POINT_MM = np.array([-6.0, -3.0, 3.0, 6.0])
 
 
@@ -32,16 +35,18 @@ class Constraints:
         points: (n, 3) patient points.
         values: (n,) millimetres: 0 on the boundary, a floor if positive, a ceiling if negative.
         noise: (n,): the variance of each one's error, as a share of a correction's.
+        own: (n,): how much of each one's miss is its slice's own, and is not spread.
     """
 
     points: Array
     values: Array
     noise: Array
+    own: Array
 
     @classmethod
-    def of(cls, points: Array, values: Array | float, noise: float) -> Constraints:
-        """At (n, 3) points, all with the same noise."""
-        return cls(points, np.broadcast_to(values, len(points)), np.full(len(points), noise))
+    def of(cls, points: Array, values: Array | float, noise: float, own: float = 0) -> Constraints:
+        """At (n, 3) points, all of one kind."""
+        return cls(points, *(np.broadcast_to(each, len(points)) for each in (values, noise, own)))
 
     @classmethod
     def joined(cls, parts: Sequence[Constraints]) -> Constraints:
@@ -50,10 +55,11 @@ class Constraints:
             np.concatenate([np.empty((0, 3)), *(each.points for each in parts)]),
             np.concatenate([np.empty(0), *(each.values for each in parts)]),
             np.concatenate([np.empty(0), *(each.noise for each in parts)]),
+            np.concatenate([np.empty(0), *(each.own for each in parts)]),
         )
 
 
-def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField) -> Constraints:
+def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField, *, pasted: bool) -> Constraints:
     """Points round a drawn outline, and a net of points inside and outside it."""
     box = field.distance.grid
     start = np.rint(grid.to_indices(box.origin)).astype(int)
@@ -78,7 +84,10 @@ def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField) -> Constraints
     outline = _outline(square, ALONG_OUTLINE_MM / pixel)
     flat = (np.concatenate([outline, net]) + 0.5) * scale - 0.5 + start[across]
     points = grid.to_points(np.insert(flat, drawn.axis, drawn.index, axis=1))
-    return Constraints.of(points, np.concatenate([np.zeros(len(outline)), bounds]), SLICE_NOISE)
+    own = min(grid.spacing[drawn.axis], 4.0) * (_OWN * pasted if region.any() else _OWN_IF_EMPTY)
+    return Constraints.of(
+        points, np.concatenate([np.zeros(len(outline)), bounds]), SLICE_NOISE, own
+    )
 
 
 def of_points(points: Array, field: DistanceField) -> Constraints:

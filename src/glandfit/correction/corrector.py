@@ -116,7 +116,8 @@ class Corrector:
         corners = [each.grid.to_points(each.bounds()) for each in boxes]
         field = self._field(np.concatenate([np.empty((0, 3)), *lines, *corners]))
 
-        parts = [constraints.of_slice(each, grid, field) for each in (*drawn, *guides)]
+        parts = [constraints.of_slice(each, grid, field, pasted=True) for each in drawn]
+        parts += [constraints.of_slice(each, grid, field, pasted=False) for each in guides]
         points = [np.empty((0, 3))]
         for mark, line in zip(marks, _last_tries(lines, field), strict=True):
             if isinstance(mark, Stroke):

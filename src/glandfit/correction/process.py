@@ -40,7 +40,7 @@ class Spread:
     reach_mm: float = 36.0
     detail_mm: float = 10.0
     detail_share: float = 0.3
-    across_slices: float = 1.6
+    across_slices: float = 1.35
     flattening: float = 0.6
 
     def covariance(self, first: Array, second: Array) -> Array:
@@ -81,6 +81,7 @@ def change(field: DistanceField, wanted: Constraints, spread: Spread) -> Volume:
     corners, shares = _cells(nodes.grid, wanted.points)
     centres = np.einsum("nc,ncd->nd", shares, places[corners])
     residuals = wanted.values - field.distance.sample(wanted.points)
+    residuals -= wanted.own * np.tanh(residuals / (1.3 * wanted.own + 1e-9))
     signs, exact = np.sign(wanted.values), wanted.noise == 0
 
     # Bounds come into force where they are broken, and leave it where they hold the surface back.

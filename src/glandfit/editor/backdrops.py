@@ -53,7 +53,11 @@ class Backdrop:
         for index, each in enumerate(volume.array):
             levels[index] = ((each - low) * gain + 0.5).clip(0, 65535)
         scaled = Window((window.black - low) * gain, (window.white - low) * gain, window.lift)
-        about = {"name": self.name, "grid": packed_grid(volume.grid), "window": asdict(scaled)}
+        about: dict[str, object] = {
+            "name": self.name,
+            "grid": packed_grid(volume.grid),
+            "window": asdict(scaled),
+        }
         return about, levels.tobytes()
 
 

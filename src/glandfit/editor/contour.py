@@ -21,7 +21,7 @@ from glandfit.editor.shaped import Shape, Shaper
 from glandfit.editor.steps import Shaping, one_of
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Volume
-from glandfit.geometry.structure import colours_of
+from glandfit.geometry.structure import Origin, colours_of
 from glandfit.measures.gland import measure
 from glandfit.measures.margins import targets_of
 from glandfit.measures.zones import (
@@ -36,7 +36,7 @@ from glandfit.pipeline.segment.run import check_options, edited
 from glandfit.pipeline.sources import inputs_file
 from glandfit.report.page import hex_colour
 from glandfit.report.scene import Item, Mesh, framing, item_content
-from glandfit.report.viewer import Marks, Outline, layer_content, view_content
+from glandfit.report.viewer import Layer, Marks, Outline, layer_content, view_content
 
 GLAND, ZONE = "gland", "zone"
 """The keys of the gland and the transition zone. Others are such as `given 0` and `drawn 7`."""
@@ -57,7 +57,7 @@ class _Part:
     def current(self) -> Structure:
         if not self.shaping.edits:
             return self.structure
-        origin = "semiautomatic" if self.structure.origin == "automatic" else "manual"
+        origin: Origin = "semiautomatic" if "automatic" in self.structure.origin else "manual"
         return replace(self.structure.with_mask(self.shape.box or self.shape.mask), origin=origin)
 
 
@@ -84,8 +84,9 @@ class ContourCase(Case):
         self.saved, self.index, self.grid = saved, index, saved.scan.volume.grid.axial()
         self.name = name or case_name(saved.inputs["scan"])
         self._given = {GLAND: Structure(saved.name, saved.gland, origin="automatic")}
-        if saved.zones is not None:
-            self._given[ZONE] = zone_structures(saved.zones, "automatic")[1]
+        # A zone that was added as a structure is edited as one, and the other follows on saving.
+        if saved.zones is not None and not any(each.kind in anatomy.ZONES for each in saved.others):
+            self._given[ZONE] = zone_structures(saved.zones, saved.zones_origin)[1]
         self._given |= {f"given {n}": s for n, s in enumerate(saved.others) if s.is_solid}
         self._shapers = {
             GLAND: Shaper(saved.gland.resampled(self.grid, nearest=True), saved.probability)
@@ -96,8 +97,10 @@ class ContourCase(Case):
 
     def layout(self) -> Content:
         gland, series = self._shaper(GLAND).first, self.saved.scan.dicom
-        flagged = [number - 1 for number in self.saved.summary["slices_to_check"]]
-        view = view_content(self.grid, gland.box and gland.box.grid.corners, gland.middle, flagged)
+        _, flagged = self.saved.doubts
+        view = view_content(
+            self.grid, gland.box.grid.corners if gland.box else None, gland.middle, flagged
+        )
         return {
             "name": self.name,
             "subject": subject_of(series) if series else {},
@@ -166,8 +169,10 @@ class ContourCase(Case):
             s.name: hex_colour(c)
             for s, c in reversed([*zip(every, colours_of(every), strict=True)])
         }
-        layers = [Outline(each.name, each.voxels(), colour[each.name]) for each in follow]
-        marks = [
+        layers: list[Layer] = [
+            Outline(each.name, each.voxels(), colour[each.name]) for each in follow
+        ]
+        layers += [
             Marks(each.name, each.drawn_points(), colour[each.name], each.point_names)
             for each in self._fixed
         ]
@@ -186,7 +191,7 @@ class ContourCase(Case):
                 {"name": each.name, "colour": colour[each.name], "volume_ml": each.volume_ml}
                 for each in (*follow, *self._fixed)
             ],
-            "layers": [[layer_content(each, self.grid) for each in (*layers, *marks)]],
+            "layers": [[layer_content(each, self.grid) for each in layers]],
             "items": [item_content(each) for each in items],
             "framing": framed,
             "facts": self._facts(gland, zones, inner, changed=bool(parts[GLAND].shaping.edits)),
@@ -211,8 +216,11 @@ class ContourCase(Case):
             earlier=saved.summary,
             model=saved.inputs.get("model"),
         )
-        if ZONE in parts and parts[ZONE].shaping.edits:
-            result = replace(result, zones_origin="semiautomatic")
+        if ZONE in parts:
+            result = replace(result, zones_origin=parts[ZONE].current().origin)
+        if not parts[GLAND].shaping.edits:
+            # Drawing a lesion answers no doubt about the gland.
+            result = result.with_reasons(*saved.doubts)
         record = inputs_file(self.folder.path, saved.inputs, saved.scan.volume)
         return result, result.files(self.name, self.index) | record
 
@@ -271,8 +279,9 @@ class ContourCase(Case):
         check_options(psa=None, margins=(), name=name)
         if anatomy.kind_of(name) in (anatomy.PROSTATE, *anatomy.ZONES * (ZONE in parts)):
             raise InputError(f"{name} is there already: choose it in the list, and edit it.")
-        taken = [*(part.structure for part in parts.values()), *self._fixed, *self.saved.margins]
+        taken = [*(part.structure for part in parts.values()), *self._fixed]
         names = {each.name.casefold() for each in taken}
+        names |= {each.name.casefold() for each in self.saved.margins}
         offers = (name, *(f"{name[:13]} {number}" for number in range(2, len(names) + 3)))
         return next(offer for offer in offers if offer.casefold() not in names)
 

@@ -144,7 +144,7 @@ class FusionCase(Case):
         on_mr, on_us = fit.landmarks.points[0], fit.landmarks.points[1] @ self.axes.T
         layers = [*content.layers, Marks(about["name"], fit.given, about["colour"], dots=True)]
         marks = [fusion_view.landmark_marks(each, fit.landmarks.names) for each in (on_us, on_mr)]
-        own = []
+        own: list[Content] = []
         if fit.shape:
             own.append({**about, "kind": "outline", "mask": fit.shape.packed})
             row["volume_ml"] = fit.shape.volume_ml
@@ -202,7 +202,7 @@ class FusionCase(Case):
     def _fitted(self, text: str) -> _Fit:
         steps = json.loads(text)
         shaping, given = Shaping.of(GLAND, steps, self.grid), self._given
-        shape, gland = self._shaper and self._shaper.shape(shaping), self._first
+        shape, gland = self._shaper.shape(shaping) if self._shaper else None, self._first
         if shape and shaping.edits:
             gland = turned_volume(shape.mask, self.axes.T)
         elif clicks := list(shaping.points.values()):
@@ -244,7 +244,7 @@ class FusionCase(Case):
             return fit.trouble
         return (
             "Click or draw wherever the outline misses the edge. Drag a point to move it; "
-            "Alt+click removes it. Landmarks make the inside more certain."
+            "Delete removes it. Landmarks make the inside more certain."
         )
 
 

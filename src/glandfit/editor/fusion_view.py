@@ -132,9 +132,10 @@ def details(fusion: Fusion, carried: Sequence[Moving]) -> tuple[Shown, Content]:
     """The margins' targets; and the 3D view, the figures and the reasons for review."""
     pair, shown = fusion.pair, Shown()
     axes, grown = pair.us.axes, [each.structure for each in fusion.margins]
-    for each, colour in zip(grown, map(hex_colour, colours_of(grown)), strict=True):
-        shown.layers.append(Outline(each.name, turned_volume(each.voxels(), axes), colour))
-        shown.structures.append({"name": each.name, "colour": colour, "volume_ml": each.volume_ml})
+    for target, colour in zip(grown, map(hex_colour, colours_of(grown)), strict=True):
+        name, mask = target.name, turned_volume(target.voxels(), axes)
+        shown.layers.append(Outline(name, mask, colour))
+        shown.structures.append({"name": name, "colour": colour, "volume_ml": target.volume_ml})
     items: list[Item] = [Mesh(MR_GLAND, upright(fusion.surface, axes), MR_COLOUR, 0.4)]
     framed = framing(items)
     for each in carried:

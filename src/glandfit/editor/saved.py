@@ -13,6 +13,7 @@ from glandfit import anatomy
 from glandfit.editor.folder import summary_in
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Volume
+from glandfit.geometry.structure import Origin
 from glandfit.io.images import Scan, read_image
 from glandfit.io.read import read_scan, read_structures
 from glandfit.measures.margins import Margin
@@ -21,6 +22,7 @@ from glandfit.pipeline.segment.methods import find_gland
 from glandfit.pipeline.segment.result import ALL_STRUCTURES, FORMAT_VERSION
 from glandfit.pipeline.sources import read_inputs, scan_checksum
 
+_ZONES = "zones.nii.gz"
 _WHERE = "Say where the scan is with --scan."
 
 
@@ -59,9 +61,22 @@ class Saved:
         """Those that made its targets."""
         rows = {row["name"]: row for row in self.summary.get("targets", ())}
         return [
-            Margin(name, **sizes, **{k: rows.get(name, {}).get(k) or "" for k in ("of", "avoid")})
+            Margin(name, **sizes | {k: rows.get(name, {}).get(k) or "" for k in ("of", "avoid")})
             for name, sizes in self.options.get("margins", {}).items()
         ]
+
+    @property
+    def zones_origin(self) -> Origin:
+        """How its zones were made."""
+        rows = self.summary.get("structures", ())
+        return next((row["origin"] for row in rows if row["file"] == _ZONES), "automatic")
+
+    @property
+    def doubts(self) -> tuple[list[str], list[int]]:
+        """The reasons for review, but for those on targets; and the slices to check, from 0."""
+        targets = tuple(f"{row['name']} reaches" for row in self.summary.get("targets", ()))
+        reasons = [each for each in self.summary["reasons"] if not each.startswith(targets)]
+        return reasons, [number - 1 for number in self.summary["slices_to_check"]]
 
     def probability(self) -> Volume | None:
         """The network's map, made again, if the gland came from the network that is here now."""
@@ -90,7 +105,7 @@ def read_saved(folder: Path, first: Path, scan: Path | None, series: str | None 
     if summary.get("format_version", 1) > FORMAT_VERSION:
         raise InputError(f"{folder} was written by a later glandfit. Upgrade to edit it.")
     source = scan or recorded.arguments.get("scan")
-    if scan is None and (source is None or "scan" in recorded.lost):
+    if source is None or (scan is None and "scan" in recorded.lost):
         cause = recorded.lost.get("scan", "It does not record its scan.")
         raise InputError(f"The scan of {folder} was not found. {cause} {_WHERE}")
     if (lost := recorded.lost.get("model")) and recorded.arguments["model"] is not None:
@@ -112,7 +127,7 @@ def read_saved(folder: Path, first: Path, scan: Path | None, series: str | None 
     def on_scan(volume: Volume) -> Volume:
         return Volume(volume.axial().array, grid.axial()).resampled(grid, nearest=True)
 
-    rows, zones = summary.get("structures", ()), first / "zones.nii.gz"
+    rows, zones = summary.get("structures", ()), first / _ZONES
     targets = {row["name"] for row in summary.get("targets", ())}
     others = [r for r in rows[1:] if r["file"] != zones.name and r["name"] not in targets]
     return Saved(

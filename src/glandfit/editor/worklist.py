@@ -91,7 +91,7 @@ class BatchWorklist(Worklist):
         self._opened = lru_cache(_KEPT_OPEN)(self._open)
 
     def listing(self) -> Content:
-        cases = []
+        cases: list[Content] = []
         for entry in self._entries:
             cases.append({"name": entry.name, "verdict": "damaged"})
             with suppress(InputError):

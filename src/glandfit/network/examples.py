@@ -38,7 +38,7 @@ class Batch(NamedTuple):
 
 def batch(subjects: Sequence[Subject], task: Task, random: Generator, side: int) -> Batch:
     """Random slabs that are `side` pixels wide."""
-    maps = np.zeros((SLABS, SLICES, len(task.outputs), side, side), np.float32)
+    maps: Array = np.zeros((SLABS, SLICES, len(task.outputs), side, side), np.float32)
     known = np.zeros_like(maps)
     images, scores = [], []
     weights = np.array([each.weight for each in subjects])
@@ -92,8 +92,9 @@ def _slab(
     gel = implants.make_room(subject, points, random) if spacer else None
     layers = subject.sample(points, coarse=survey)
     if paints:
-        for name in layers.keys() - {IMAGE, PERIPHERAL} if gel is not None else ():
-            layers[name] *= 1 - gel
+        if gel is not None:
+            for name in layers.keys() - {IMAGE, PERIPHERAL}:
+                layers[name] *= 1 - gel
         gland = layers[task.structures[0]]
         image = implants.treated(layers[IMAGE], gland, points, focus, random)
         layers[IMAGE] = image if gel is None else implants.with_gel(image, gland, gel, random)

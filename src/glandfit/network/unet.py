@@ -142,7 +142,7 @@ class Up(nn.Module):
 
 def _pooled(x: Tensor) -> Tensor:
     """The largest of each 3 x 3 pixels, at every second pixel."""
-    if x.requires_grad or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if x.requires_grad or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return functional.max_pool2d(x, 3, 2, 1)
     # PyTorch's pooling always records where each maximum was, which takes most of its time.
     x = x.movedim(1, 3)

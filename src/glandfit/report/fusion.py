@@ -72,7 +72,7 @@ def fusion_report(
         )
         _add_structure(turned(each, axes), marks, layers, items)
     kinds = (
-        ("check_landmarks", shown.checked, COLOURS[3]),
+        ("check_landmarks", shown.checked, COLOURS[6]),
         ("fitted_landmarks", shown.fitted, COLOURS[7]),
     )
     for key, pairs, colour in kinds:
@@ -155,14 +155,14 @@ def _is_aimed_at(structure: Structure) -> bool:
 
 
 def _colours(structures: Sequence[Structure]) -> list[str]:
-    """Each one's own, unless an earlier one has it too, or it is like that of a gland."""
-    glands = [Structure("", colour=each) for each in (anatomy.PROSTATE.colour, anatomy.PALETTE[0])]
+    """Each one's own, unless an earlier one has it. None is given a gland's or the urethra's."""
+    taken = [Structure("", colour=each) for each in (anatomy.PROSTATE.colour, *anatomy.PALETTE[:2])]
     own = [each.colour for each in structures]
     distinct = [
         replace(each, colour=None if each.colour in own[:index] else each.colour)
         for index, each in enumerate(structures)
     ]
-    return [hex_colour(each) for each in colours_of([*glands, *distinct])[2:]]
+    return [hex_colour(each) for each in colours_of([*taken, *distinct])[len(taken) :]]
 
 
 def _holes(

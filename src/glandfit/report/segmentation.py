@@ -8,6 +8,7 @@ import numpy as np
 
 from glandfit import anatomy
 from glandfit.geometry import Array, Grid, Volume
+from glandfit.geometry.smoothing import smooth_surface
 from glandfit.geometry.structure import Structure, colours_of
 from glandfit.measures import sectors
 from glandfit.report.page import hex_colour, render
@@ -20,7 +21,7 @@ _HEADLINES = {
     "review": "Check this contour before it is used",
     "fail": "No credible gland was found, so there is no contour",
 }
-_DIAMETER_COLOUR = "#1fc742"
+_DIAMETER_COLOUR = "#8fa6c0"
 _MODES_SHOWN = 8
 _MOST_MESHES = 16
 """Further structures are on the slices, but not in the 3D view."""
@@ -156,8 +157,8 @@ def _view(shown: list[_Shown], medial: Medial | None, diameters: Array | None) -
         items += _lines(each)
         if each.mask is None or kind is anatomy.BODY:
             continue
-        surface = structure.surface or rough_surface(each.mask)
         inner = kind in (anatomy.LESION, anatomy.GTV, anatomy.URETHRA)
+        surface = structure.surface or (smooth_surface if inner else rough_surface)(each.mask)
         opacity = (
             1.0
             if inner

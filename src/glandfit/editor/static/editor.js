@@ -1,7 +1,7 @@
 // The editor's page: it opens a case, and joins the viewers, the tools, the keys and the server.
 
 const TOOLS = {
-  pull: { label: "Pull", key: "p", kind: Pull, hint: "Click where the boundary should be, or drag it there. The surface follows in 3D. Alt+click removes a point." },
+  pull: { label: "Pull", key: "p", kind: Pull, hint: "Click where the boundary should be, or drag it there. The surface follows in 3D. Delete removes the point under the pointer." },
   draw: { label: "Draw", key: "d", kind: Draw, hint: "Draw round the structure to redraw this slice, or along part of its edge to replace that part. Drag, or click corners and press Enter. Ctrl adds a piece; Alt cuts one out." },
   disc: { label: "Circle", key: "c", kind: Disc, hint: "Click to put a circle on this slice, or drag out its size. Do a few slices: those between are filled in." },
   landmark: { label: "Landmark", key: "l", kind: Landmark, hint: "Click a place that both scans show, such as the urethra, a cyst or a calcification: first on one, then on the other." },
@@ -9,8 +9,8 @@ const TOOLS = {
 };
 
 const COMMANDS = {
-  base: { label: "Base ends here", key: "b", title: "This axial slice is the most superior one with the structure in it" },
-  apex: { label: "Apex ends here", key: "a", title: "This axial slice is the most inferior one with the structure in it" },
+  base: { label: "Base ends here", key: "b", title: "This axial slice is the most superior one with the structure in it. Or point at that level in another picture, and press B" },
+  apex: { label: "Apex ends here", key: "a", title: "This axial slice is the most inferior one with the structure in it. Or point at that level in another picture, and press A" },
   keep: { label: "Keep slice", key: "k", title: "This slice is right: edits nearby leave it as it is" },
   clear: { label: "Clear slice", key: "x", title: "The structure is not in this slice" },
 };
@@ -27,6 +27,7 @@ const KEYS = [
   ["F", "The next slice to check"],
   ["1 to 9; N", "Work on that structure; name a new one"],
   ["Enter; Esc", "Finish the line; drop it"],
+  ["Delete", "Remove the point under the pointer, or the line's last corner"],
   ["Ctrl+Z; Ctrl+Y", "Undo; redo"],
   ["Ctrl+S", "Save"],
   ["[ and ]; Ctrl+Enter", "In a batch: the previous and next case; accept and go on"],
@@ -75,7 +76,7 @@ class Editor {
     for (const pane of viewer.panes) {
       if (this.opening.views.length > 1) pane.picture.querySelector("b").dataset.view = view.name;
       pane.picture.onpointermove = (event) => {
-        this.hovered = pane;
+        [this.hovered, this.pointer] = [pane, event];
         viewer.tool?.hover?.(pane, event);
         pane.picture.classList.toggle("on-handle", this.tool === "pull" && Boolean(this.handleAt(pane, event)));
       };
@@ -135,7 +136,6 @@ class Editor {
     for (const action of ["undo", "redo"]) byId(action).onclick = () => this.link.send(action);
     byId("save").onclick = () => this.save("save");
     byId("accept").onclick = async () => (await this.save("accept")) && this.batch.onward();
-    byId("quit").onclick = () => this.quit();
     const named = [...this.opening.tools.map((name) => TOOLS[name]), ...this.opening.commands.map((name) => COMMANDS[name])];
     const rows = [[named.map(({ key }) => key.toUpperCase()).join(" "), named.map(({ label }) => label).join("; ")], ...KEYS];
     byId("keys").querySelector("dl").append(...rows.flatMap(([keys, what]) => [element("dt", {}, keys), element("dd", {}, what)]));
@@ -147,12 +147,14 @@ class Editor {
     const bare = (on) => this.viewers.forEach((viewer) => viewer.bare !== on && ((viewer.bare = on), viewer.redraw()));
     const enlarge = ({ viewer }) => viewer.enlarge(this.pane === viewer.main ? viewer.panes[(viewer.panes.indexOf(viewer.main) + 1) % 3] : this.pane);
     const keys = {
-      "ctrl+z": () => this.link.send("undo"), "ctrl+y": () => this.link.send("redo"), "ctrl+shift+z": () => this.link.send("redo"),
+      delete: () => this.erase(), backspace: () => this.erase(),
+      "ctrl+z": () => (this.tools.draw.line ? this.erase() : this.link.send("undo")), "ctrl+y": () => this.link.send("redo"), "ctrl+shift+z": () => this.link.send("redo"),
       "ctrl+s": click("save"), "?": click("help"), h: () => bare(true), e: () => enlarge(this.pane),
       f: () => this.viewers[0].nextFlagged(), n: () => byId("name").focus(), escape: () => (this.tools[this.tool]?.cancel(), notify("")),
       "ctrl+enter": click("accept"), ...Object.fromEntries(this.keys),
     };
     addEventListener("keydown", (event) => {
+      if (this.link.stopped) return;
       const typing = event.target.matches("input:not([type=checkbox], [type=range]), select");
       if (typing && event.key === "Escape") return event.target.blur();
       if (event.defaultPrevented || typing || byId("keys").open) return;
@@ -165,6 +167,13 @@ class Editor {
     });
     addEventListener("keyup", (event) => event.key.toLowerCase() === "h" && bare(false));
     addEventListener("blur", () => bare(false));
+  }
+
+  // The last corner of an unfinished line, or else the point under the pointer.
+  erase() {
+    if (this.tools.draw.line) return this.tools.draw.back();
+    const held = this.hovered && this.handleAt(this.hovered, this.pointer);
+    if (held) this.step({ do: "erase", step: held.step });
   }
 
   use(name) {
@@ -210,7 +219,11 @@ class Editor {
 
   command(name) {
     const viewer = this.viewers[0], pane = this.pane.viewer === viewer ? this.pane : viewer.main;
-    if (name === "base" || name === "apex") return this.step({ do: "end", side: name, index: viewer.at[0] });
+    if (name === "base" || name === "apex") {
+      // The ends are best seen from the side, so there the key means the pointer's level.
+      if (pane === this.hovered && pane.plane.through) viewer.panes[0].show(viewer.frame.toIndex(pane.pointOf(pane.flatAt(this.pointer)))[0]);
+      return this.step({ do: "end", side: name, index: viewer.at[0] });
+    }
     return this.step({ do: "slice", axis: pane.plane.through, index: pane.index, loops: [], mode: name === "keep" ? "add" : "replace" });
   }
 
@@ -306,13 +319,6 @@ class Editor {
     if (done && action === "save") notify(`Saved in ${this.opening.folder}`, true);
     return done;
   }
-
-  async quit() {
-    if (this.state.unsaved && !confirm("Your latest steps are kept for next time, but are not in the output files. Quit without saving?")) return;
-    this.link.stopped = true;
-    await request("quit", {}).catch(() => {});
-    document.body.replaceChildren(element("p", { id: "hint" }, "The editor has stopped. You can close this tab."));
-  }
 }
 
 // A batch's cases, the most doubtful first. Each is a page of its own, so Back works.
@@ -350,7 +356,17 @@ async function backdropAt(address, image) {
   return new Backdrop(JSON.parse(response.headers.get("Glandfit-Image")), new Uint16Array(await response.arrayBuffer()));
 }
 
+async function quit() {
+  const { state, link = {} } = window.editor ?? {};
+  if (state?.unsaved && !confirm("Your latest steps are kept for next time, but are not in the output files. Quit without saving?")) return;
+  link.stopped = true;
+  await request("quit", {}).catch(() => {});
+  byId("notice").hidden = true;
+  document.body.replaceChildren(element("p", { id: "hint" }, "The editor has stopped. You can close this tab."), byId("notice"));
+}
+
 async function start() {
+  byId("quit").onclick = quit;
   const { cases, is_batch: isBatch } = await requestJson("cases"), asked = new URLSearchParams(location.search).get("case");
   const number = clamp(asked === null ? cases.findIndex(({ accepted }) => !accepted) : Number(asked) || 0, 0, cases.length - 1);
   history.replaceState(null, "", isBatch ? `?case=${number}` : location.pathname);

@@ -14,7 +14,6 @@ class Tool {
 class Pull extends Tool {
   begin(pane, event) {
     const { editor } = this, held = editor.handleAt(pane, event);
-    if (held && event.altKey) return { end: () => editor.step({ do: "erase", step: held.step }) };
     const step = (at) => ({ do: "point", axis: pane.plane.through, point: pane.pointOf(pane.flatAt(at)), instead: held?.step });
     const mark = (at) => editor.mark(at && pane.pointOf(pane.flatAt(at)));
     mark(event);
@@ -51,6 +50,12 @@ class Draw extends Tool {
   cancel() {
     this.pane?.viewer.redraw(this.pane);
     this.pane = this.line = this.pointer = null;
+  }
+
+  back() {
+    this.line.pop();
+    this.pane.viewer.redraw(this.pane);
+    if (!this.line.length) this.cancel();
   }
 
   finish(keys, closed = false) {

@@ -43,7 +43,7 @@ class Landmarks:
         """Those that are not at, or next to, any of the others."""
         gaps = np.linalg.norm(self.points[0][:, None] - others.points[0], axis=2)
         keep = np.flatnonzero((gaps > _SAME_MM).all(1))
-        return Landmarks(self.points[:, keep], [self.names[index] for index in keep])
+        return Landmarks(self.points[:, keep], [self.names[index] for index in keep.tolist()])
 
 
 def read_landmarks(sources: PairSource | Landmarks | None) -> Landmarks:

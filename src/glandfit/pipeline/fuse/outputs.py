@@ -157,7 +157,7 @@ def _report(fusion: Fusion, content: dict[str, Any]) -> str:
         patients = identity.subject(mr.header, us.header)
     images = (each.volume for each in fusion.on_us if not each.original.structures.members)
     structures, owners = list(fusion.structures), list[int]()
-    start = 0
+    start, template = 0, fusion.template
     for file in fusion.on_us:
         owners += [start + part.structure for part in file.original.parts]
         start += len(file.structures)
@@ -173,7 +173,7 @@ def _report(fusion: Fusion, content: dict[str, Any]) -> str:
         owners=owners,
         checked=pairs(pair.held_out),
         fitted=pairs(pair.fitted),
-        template=fusion.template and (fusion.template.holes, fusion.template.directions[:, 0]),
+        template=(template.holes, template.directions[:, 0]) if template else None,
         image=us.scan.volume if us.scan else next(images, None),
         image_is_mr=us.scan is None,
     )

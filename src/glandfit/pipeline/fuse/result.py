@@ -13,22 +13,16 @@ from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.fusion import Registration, Warp
 from glandfit.fusion.warp import Spline
-from glandfit.geometry import Array, Structure, Structures, Surface, Volume
+from glandfit.geometry import Array, Grid, Structure, Structures, Surface, Volume
 from glandfit.geometry.grid import PATIENT_AXES
 from glandfit.io.files import PathLike, is_path
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.transforms import encode_transform, itk_transform
 from glandfit.pipeline.fuse import checks
 from glandfit.pipeline.fuse.guides import Landmarks, PairSource
+from glandfit.pipeline.fuse.originals import Original, check_frame, original, read_carried
 from glandfit.pipeline.fuse.sides import Side, Source
-from glandfit.pipeline.fuse.transfer import (
-    Carried,
-    Original,
-    Route,
-    check_frame,
-    original,
-    read_carried,
-)
+from glandfit.pipeline.fuse.transfer import Carried, Route
 from glandfit.pipeline.inputs import listed
 from glandfit.pipeline.sources import inputs_file
 from glandfit.pipeline.verdict import Level
@@ -54,6 +48,7 @@ class Pair:
     us: Side
     registration: Registration
     fitted: Landmarks
+    by_urethra: bool
     edited: bool
 
     @cached_property
@@ -92,7 +87,7 @@ class Pair:
             from glandfit.pipeline.fuse import identity
 
             about_headers += identity.reasons(mr.header, us.header)
-        guided = len(self.fitted.names) > 1 or all(self.setup.urethra)
+        guided = len(self.fitted.names) > 1 or self.by_urethra
         return (
             *about_headers,
             *mr.reasons,
@@ -116,8 +111,10 @@ class Pair:
         if us.volume_ml is None:
             count = len(us.boundary.points)
             notes.append(f"The MR shape completes the ultrasound gland from {count} points.")
-        if all(setup.urethra):
+        if self.by_urethra:
             notes.append("The urethra, as drawn on both sides, guided the fit.")
+        elif all(setup.urethra):
+            notes.append("Too little of the urethra is drawn within the glands to guide the fit.")
         if twice := len(setup.checked.names) - len(self.held_out.names):
             notes.append(f"Check landmarks left out, because they took part in the fit: {twice}.")
         return [*notes, self.axes.note]
@@ -414,8 +411,6 @@ def encode_warp(warp: Warp) -> bytes:
 
 def _needle_directions(us: Side) -> Array:
     """Columns toward superior, posterior and left, along the ultrasound's own voxels or planes."""
-    from glandfit.geometry import Grid
-
     if (grid := us.grid or getattr(us.gland, "grid", None)) is None:
         return us.axes.T @ PATIENT_AXES
     return us.axes.T @ Grid(grid.shape, grid.origin, us.axes @ grid.steps).axial().directions

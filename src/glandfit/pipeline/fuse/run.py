@@ -24,9 +24,9 @@ from glandfit.pipeline.fuse.guides import (
     read_landmarks,
     read_urethra,
 )
+from glandfit.pipeline.fuse.originals import Original, original, read_carried
 from glandfit.pipeline.fuse.result import EDITED, Fusion, Pair
 from glandfit.pipeline.fuse.sides import MR, ULTRASOUND, Side, Source
-from glandfit.pipeline.fuse.transfer import Original, original, read_carried
 from glandfit.pipeline.inputs import listed
 from glandfit.pipeline.sources import read_inputs
 
@@ -40,8 +40,7 @@ if TYPE_CHECKING:
 MIN_POINTS, MIN_CLICKS = 8, 4
 """Boundary points in a file, and of a fit that a person is watching."""
 _CARRY = ("carry", "carry_back")
-_FILES = ("mr", "us", *_CARRY, "landmarks", "check", "urethra")
-_FILES += ("us_image", "mr_image", "us_model")
+_FILES = ("mr", "us", *_CARRY, "landmarks", "check", "urethra", "us_image", "mr_image", "us_model")
 
 
 def fuse(
@@ -203,12 +202,18 @@ class Setup:
             check_near(each, mr, us)
         marks = fitted.points.copy()
         marks[1] = marks[1] @ us.axes.T
-        on_mr, on_us = self.urethra
-        lines = (centre_line(on_mr, mr), centre_line(on_us, us)) if on_mr and on_us else None
+        (on_mr, on_us), lines = self.urethra, None
+        if on_mr and on_us:
+            try:
+                lines = centre_line(on_mr, mr), centre_line(on_us, us)
+            except InputError:
+                # One that merely lay beside the gland is passed over, with a note.
+                if self.options.get("urethra") is not None:
+                    raise
         rigid = bool(self.options.get("rigid"))
         found = register(mr.boundary, us.boundary, Guides(marks, lines), rigid=rigid, axes=us.axes)
         checks.check_match(mr, us, found)
-        return Fusion(self, Pair(self, us, found, fitted, edited))
+        return Fusion(self, Pair(self, us, found, fitted, lines is not None, edited))
 
 
 def prepare(mr: Source | Result, us: Source | None = None, **options: Any) -> Setup:
@@ -219,7 +224,10 @@ def prepare(mr: Source | Result, us: Source | None = None, **options: Any) -> Se
     axes = axes_matrix("LPS" if option("us_axes") is None else options["us_axes"])
     groups = [(each, back) for back in (False, True) for each in listed(option(_CARRY[back]))]
     sources = [mr, us, *(each for each, _ in groups)]
-    found = [_read_mr(mr, option("mr_structure")), _read_us(us, option("us_model") is not None)]
+    found: list[Any] = [
+        _read_mr(mr, option("mr_structure")),
+        _read_us(us, option("us_model") is not None),
+    ]
     found += [read_carried(each) for each in sources[2:]]
     for index in _label_maps(found) if labels is not None else ():
         found[index] = read_structures(sources[index], labels)

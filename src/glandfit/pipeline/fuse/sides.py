@@ -117,8 +117,9 @@ def read_source(source: Source, role: str, *, drawn: bool = False) -> Scan | Str
     if drawn and is_path(source) and format_of(source) == "dicom":
         return read_structures(source)
     found = read(source)
-    in_memory = isinstance(found, Structures) and not is_path(source) and found is not source
-    return replace(found, source=f"The {role}") if in_memory else found  # type: ignore[call-arg]
+    if isinstance(found, Structures) and not is_path(source) and found is not source:
+        return replace(found, source=f"The {role}")
+    return found
 
 
 def segmented_side(side: Side, result: Result) -> Side:

@@ -40,6 +40,8 @@ ROUGH_CONFIDENCE, ROUGH_MISMATCH = 0.88, 0.08
 """Without a calibration, a network is doubted only beyond these."""
 FOREIGN_LOGIT = 2.0
 """A score above this fails the gland, and one above its negative asks for review."""
+LEAST_TEXTURE = 0.035
+"""The glands of PROMISE12 have 0.06 or more, and noisy fluid has 0.02."""
 SCATTER_MM = 5.0
 
 _SIDES = (("inferior", "superior"), ("anterior", "posterior"), ("right", "left"))
@@ -187,6 +189,34 @@ def about_anatomy(prediction: Prediction) -> Iterator[Reason]:
         yield Reason(
             f"The slices through the gland do not run from an apex to a base. {_WHAT_TO_CHECK}"
         )
+
+
+def about_texture(scan: Volume, prediction: Prediction) -> Iterator[Reason]:
+    """Whether the contour holds the nodules and zones of a gland, and not fluid or scar."""
+    if texture(scan, prediction.mean.gland) < LEAST_TEXTURE:
+        yield Reason(
+            "What is outlined is as even as fluid or scar. Check that the patient still has a "
+            "prostate, and that this is not the bladder."
+        )
+
+
+def texture(scan: Volume, gland: Volume) -> float:
+    """How much the signal varies from nodule to nodule, inside the widest slices of a close-up."""
+    areas = gland.array.sum((1, 2))
+    wide = np.flatnonzero(areas > 0.8 * areas.max())
+    part = gland.window((wide[0], 0, 0), (wide[-1] + 1, *gland.grid.shape[1:]))
+    image = thinned(scan.axial(), part.grid.spacing / 2).resampled(part.grid, fill="edge").array
+    image = np.maximum(image - np.percentile(_sample(scan), 2), 0)
+    contrasts = []
+    for values, region in zip(image, part.array, strict=True):
+        core = cv2.erode(region.astype(np.uint8), np.ones((11, 11), np.uint8)).astype(np.float32)
+        fine, coarse = (
+            cv2.GaussianBlur(values * core, (0, 0), s) / (cv2.GaussianBlur(core, (0, 0), s) + 1e-9)
+            for s in (1.5, 6)
+        )
+        contrasts.append((np.abs(fine - coarse) / (coarse + 1e-20))[core > 0])
+    found = np.concatenate(contrasts)
+    return float(found.mean()) if found.size else np.inf
 
 
 def about_accuracy(finding: Finding) -> Iterator[Reason]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,7 +61,7 @@ def find_gland(scan: Volume, models: Models, method: Method) -> Finding:
     if method != "best":
         return _by_appearance(scan, models, method)
     prediction = predict(scan, models.network)
-    mask = prediction and mask_of(prediction.probability, scan)
+    mask = mask_of(prediction.probability, scan) if prediction else None
     if prediction is None or mask is None:
         return Finding(None, None, models)
     learnt, peripheral = models.network.calibration, prediction.peripheral
@@ -136,13 +136,20 @@ def _by_appearance(scan: Volume, models: Models, method: Method) -> Finding:
     from glandfit import appearance
 
     fit = appearance.segment(scan, models.appearance)
+    probability: Volume | None
+    shape = None
     if method == "aam":
-        mask, probability, shape = mask_of(fit.probability, scan), fit.probability, None
+        mask, probability = mask_of(fit.probability, scan), fit.probability
     else:
-        from glandfit import profiles
+        from glandfit import medial, profiles
 
         found = profiles.segment(scan, models.profiles, fit.probability)
-        mask, probability, shape = found.mask, found.probability, found.fit
+        mask, probability = found.mask, found.probability
+        if mask and found.fit:
+            # Its scores are those of the shape model that every method's results share.
+            shape = medial.fit(mask, models.shape)
+            is_alike = shape.figure.lattice == found.fit.figure.lattice
+            shape = replace(shape, figure=found.fit.figure) if is_alike else found.fit
     zones = mask and find_zones(scan, mask, models)
     return Finding(mask, probability, models, zones, appearance=fit, shape=shape)
 
