@@ -112,7 +112,7 @@ class JointBuild:
         model = joint_model({name: part.model for name, part in parts.items()}, figures)
         own = {name: {row["case"]: row for row in part.rows} for name, part in parts.items()}
         rows = [
-            _joint_row({name: own[name][case] for name in parts})
+            joint_row({name: own[name][case] for name in parts})
             | {"folder": f"cases/{folder}"}
             | score_columns(model.scores(each))
             for case, each, folder in zip(cases, figures, folder_names(cases, cases), strict=True)
@@ -153,7 +153,7 @@ class JointBuild:
         return _save(self, folder, self.fits, folders)
 
 
-def _joint_row(rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def joint_row(rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """One case's row, from those of its structures."""
     every = list(rows.values())
     row = {
@@ -161,7 +161,9 @@ def _joint_row(rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         "status": "review" if _to_review(every) else "pass",
         **{key: min(each[key] for each in every) for key in ("dice", "image_match", "legal")},
         "volume_ml": sum(each["volume_ml"] for each in every),
-        "typicality": min(each["typicality"] for each in every),
+        "typicality": min(
+            (t for each in every if (t := each["typicality"]) is not None), default=None
+        ),
         "notes": " ".join(f"{name}: {own['notes']}" for name, own in rows.items() if own["notes"]),
     }
     keys = ("dice", "volume_ml")
