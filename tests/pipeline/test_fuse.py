@@ -205,9 +205,7 @@ def test_on_dicom_the_lesion_becomes_a_structure_set(tmp_path, dicom, with_image
     assert near(found["p0"][0])
     slices = us.volume.grid.to_indices(found["GTV"])[:, 0]
     assert np.allclose(slices, slices.round(), atol=0.01)
-    assert (
-        "ContourImageSequence" in dataset.ROIContourSequence[0].ContourSequence[0]
-    ) == with_images
+    assert "ContourImageSequence" in dataset.ROIContourSequence[0].ContourSequence[0]
     assert "Phantom" not in (tmp_path / "out" / "result.json").read_text()
 
 

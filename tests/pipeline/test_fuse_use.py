@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+import synthetic
 from browser import chromium, visit  # noqa: F401
 from fusion_phantoms import INNER, LESION, MR_MIDDLE, Probe, ball, mr_gland
 from hypothesis import given, settings
@@ -252,3 +253,18 @@ def test_an_outside_pair_passes_only_in_its_own_axes(data):
         for code in ("LPS", "RAS", "LPI")
     ]
     assert verdicts == ["pass", "review", "review"]
+
+
+def test_a_model_finds_the_ultrasound_s_gland_in_its_stated_axes():
+    class AsIfForUltrasound(glandfit.Models):
+        modality = "us"
+
+    scan, truth = synthetic.pair()
+    back = axes_matrix("LAI").T
+    image = turned_volume(scan, back)
+    fusion = glandfit.fuse(truth, image, us_model=AsIfForUltrasound(), us_axes="LAI")
+    assert np.linalg.norm(fusion.to_us(truth.centroid) - back @ truth.centroid) < 2.5
+    assert fusion.us_gland.mask.grid.matches(image.grid)
+    assert "us_gland.nii.gz" in fusion.files()
+    with pytest.raises(InputError, match="train --modality us"):
+        glandfit.fuse(truth, image, us_model=glandfit.load_models())

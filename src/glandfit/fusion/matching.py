@@ -221,7 +221,8 @@ class Problem:
             if deviation:
                 covariance += np.outer(deviation**2 * size, size) * correlations
         self.precision = cv2.invert(covariance, flags=cv2.DECOMP_CHOLESKY)[1]
-        motion = {**priors.motion, "shift": (0.0, 30.0)}
+        # Loose points could slide anywhere over the gland, but their box's middle is near its own.
+        motion = {**priors.motion, "shift": (0.0, 0.2 if outline.normals is None else 30.0)}
         self.means, self.deviations = np.array([motion[each] for each in source.families], float).T
         self.means[1:][source.families[1:] == source.families[:-1]] = 0
 
@@ -285,6 +286,7 @@ class Problem:
         # What may be a cut says only that the gland reaches at least that far.
         beyond_us = (outline.flat != NO_SIDE) & (residuals > 0)
         beyond_mr = gland.at_edge[nearest] & (residuals < 0)
+        beyond_mr &= beyond_mr.mean() < 0.5
         return residuals, jacobian, ~(beyond_us | beyond_mr | self.ignored)
 
     def _guides(self, state: State) -> Array:

@@ -7,8 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from glandfit.fusion.boundary import Boundary
-from glandfit.fusion.completion import completed
+from glandfit.fusion.boundary import NO_SIDE, Boundary
 from glandfit.fusion.matching import NO_GUIDES, Guides, Match, match
 from glandfit.fusion.priors import CLINICAL, Priors
 from glandfit.fusion.uncertainty import error95_mm
@@ -75,10 +74,14 @@ class Registration:
 
     @cached_property
     def completed(self) -> Surface:
-        """The whole ultrasound gland: the MR's, moved and then bent through what is known of it."""
+        """The whole ultrasound gland, from the MR's shape and the points that are on no cut."""
+        from glandfit.correction import complete
+
         assert self.gland.surface
-        vertices = completed(self.match, self.gland.points) @ self.axes
-        return Surface(vertices, self.gland.surface.faces).outward()
+        found, outline = self.match, self.match.problem.outline
+        points = outline.points[outline.flat == NO_SIDE] * self.gland.radius_mm + found.us_middle
+        whole = complete(self.gland.surface, points)
+        return Surface(whole.vertices @ self.axes, whole.faces).outward()
 
     @cached_property
     def round_trip_mm(self) -> float:

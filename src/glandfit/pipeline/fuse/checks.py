@@ -8,7 +8,7 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.fusion import Boundary, Registration, orientation
-from glandfit.geometry import Array
+from glandfit.geometry import Array, Surface
 from glandfit.pipeline.fuse.sides import Side
 
 VOLUME_REFUSED, VOLUME_DOUBTED = 1.65, 1.3
@@ -155,12 +155,13 @@ def about_errors(errors_mm: Array, which: str) -> Iterator[str]:
 
 
 def _volume_ratio(mr: Side, us: Side, registration: Registration) -> float:
-    """Ultrasound over MR. Where either is not whole, it is that of the completed gland."""
-    assert mr.volume_ml
-    whole = not registration.match.cut_off and not mr.boundary.at_edge.any()
-    return (
-        us.volume_ml if whole and us.volume_ml else registration.completed.volume_ml
-    ) / mr.volume_ml
+    """Ultrasound over MR, of as much as both show."""
+    gland, found = mr.boundary.surface, registration.match
+    assert gland and mr.volume_ml
+    if mr.boundary.at_edge.any():
+        return Surface(found(gland.vertices), gland.faces).volume_ml / gland.volume_ml
+    whole = None if found.cut_off else us.volume_ml
+    return (whole or registration.completed.volume_ml) / mr.volume_ml
 
 
 def _lever(gland: Boundary) -> float:
