@@ -74,7 +74,7 @@ def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField, *, pasted: boo
     solid = cv2.medianBlur(square.astype(np.uint8), 3) > 0
     square = solid if solid.any() else square
     distance = outline_distance(square) * pixel
-    scale = region.shape / size
+    scale = np.array(region.shape) / size
 
     stride = max(1, round(_ACROSS_SLICE_MM / pixel))
     net = np.indices(tuple(size))[:, stride // 2 :: stride, stride // 2 :: stride].reshape(2, -1).T

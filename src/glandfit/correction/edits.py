@@ -137,8 +137,6 @@ def _overrules(later: Edit, earlier: Edit, grid: Grid) -> bool:
             return later.holds(earlier, grid)
         case BoundaryPoint() | Stroke(), DrawnSlice():
             return earlier.holds(later, grid) and not earlier.region.any()
-        case (Stroke(), _) | (_, Stroke()):
-            return False
         case End(), DrawnSlice() if _rules_out(later, earlier, grid):
             return _spans(earlier, later, grid)
         case End(), _:
@@ -160,6 +158,8 @@ def _spans(drawn: DrawnSlice, end: End, grid: Grid) -> bool:
 def _rules_out(end: End, edit: Edit, grid: Grid) -> bool:
     """Whether an edit puts the structure beyond an end, or takes it out of the end's slice."""
     axis, last, outward = end.place(grid)
+    if isinstance(edit, Stroke):
+        return False
     if not isinstance(edit, DrawnSlice):
         return bool((grid.to_indices(edit.point)[axis] - last) * outward > 0.51)
     if edit.axis == axis:
