@@ -12,9 +12,10 @@ from glandfit import medial
 from glandfit.appearance.boosting import boost
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Volume
-from glandfit.medial.bootstrap import bootstrap, generic_model
+from glandfit.medial.bootstrap import bootstrap
 from glandfit.medial.boundary import skin_of
 from glandfit.medial.model import MIN_CASES
+from glandfit.medial.starting import generic_model
 from glandfit.medial.targets import MaskTarget
 from glandfit.parallel import Progress, silent, thread_map
 from glandfit.profiles.features import PLACES, Channels, Spokes, features
