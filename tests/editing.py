@@ -108,4 +108,4 @@ def user(chromium):
 
     yield opened
     context.close()
-    assert problems == []
+    assert problems == [], problems

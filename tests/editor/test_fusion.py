@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import ultrasound_phantoms as stepper
 from browser import chromium  # noqa: F401
 from editing import Requests, editor, summary, user, voxels  # noqa: F401
 from fusion_phantoms import LESION, MR_MIDDLE, Probe, ball, mr_gland
@@ -109,3 +110,26 @@ def test_clicks_that_give_no_fusion_yet_are_kept_and_nothing_is_saved(tmp_path, 
     page.do("step", do="line", axis=2, points=PROBE.outlines()[1].tolist())
     page.do("save")
     assert summary(tmp_path / "out")["volume_ml"] == pytest.approx(TRUTH.volume_ml, rel=0.1)
+
+
+def test_a_stepper_series_gets_a_structure_set_of_its_own(tmp_path, editor):
+    mr, series = (
+        saved(mr_gland(), tmp_path / "mr.nii.gz"),
+        stepper.write(tmp_path / "us", stepper.sweep()),
+    )
+    options = {"us_image": series, "us_step": stepper.STEP, "us_axes": "LAI"}
+    page = Requests(editor(mr, tmp_path / "out", **options).url)
+    grid = Grid(**page.opening["views"][0]["frame"])
+    levels = np.frombuffer(page.http.get("cases/0/images/0").content, "<u2").reshape(grid.shape)
+    gland = Volume(levels == levels.max(), grid)
+    for way in (*AXIAL, *SAGITTAL):
+        ray = gland.centroid + np.arange(0, 30, 0.2)[:, None] * way
+        page.do("step", do="point", point=ray[(gland.sample(ray) > 0.5).sum()].tolist())
+    page.do("save")
+    drawn = glandfit.read_scan(
+        series,
+        any_series=True,
+        drawn=(found := glandfit.read_structures(tmp_path / "out" / "rtstruct.dcm")),
+    )
+    inside = drawn.volume.array[found["Ultrasound gland"].voxels(drawn.volume.grid).array]
+    assert (inside == 200).mean() > 0.8

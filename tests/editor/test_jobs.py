@@ -60,6 +60,8 @@ def test_a_contour_is_corrected_and_a_lesion_drawn(out, editor, user):
     assert "P001" in page.inner_text("header") and page.is_disabled("#save")
 
     hand.slice(k)
+    hand.click(GRID.to_points((k, j, i)))
+    assert "far from the outline" in page.inner_text("#notice") and page.is_disabled("#undo")
     hand.drag(GRID.to_points([(k, j, edge), (k, j, edge + 2), (k, j, edge + 4.5)]))
     hand.slice(used[2])
     hand.press("d")
@@ -139,6 +141,13 @@ def test_a_line_replaces_a_stretch_of_the_edge_and_other_series_lie_under_it(out
     wanted[:cut] = 0
     assert np.count_nonzero(voxels(out / "mask.nii.gz")[k] != wanted) <= 2
 
+    page.set_viewport_size({"width": 380, "height": 760})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    assert (
+        min(page.locator(".main .picture").bounding_box()[side] for side in ("width", "height"))
+        > 340
+    )
+
 
 def test_work_survives_a_killed_server_and_two_tabs_see_each_other(out, editor, user):
     command = [sys.executable, "-m", "glandfit", "edit", out, "--no-browser"]
@@ -192,13 +201,3 @@ def test_a_batch_is_gone_through_and_what_is_accepted_can_be_trained_on(tmp_path
     glandfit.batch(tmp_path / "scans", out, jobs=1)
     row = read_table(out / "summary.csv", ["case"]).rows[1]
     assert (row["edited"], float(row["volume_ml"])) == ("yes", summary(out / "blank")["volume_ml"])
-
-
-def test_it_fits_a_phone(out, editor, user):
-    page = user(editor(out).url).page
-    page.set_viewport_size({"width": 380, "height": 760})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    assert (
-        min(page.locator(".main .picture").bounding_box()[side] for side in ("width", "height"))
-        > 340
-    )

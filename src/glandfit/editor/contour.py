@@ -16,7 +16,7 @@ from glandfit.editor.backdrops import backdrops_of, choices
 from glandfit.editor.case import Case, Content
 from glandfit.editor.folder import Folder, summary_in
 from glandfit.editor.journal import Step
-from glandfit.editor.saved import Saved
+from glandfit.editor.saved import Saved, doubts_in
 from glandfit.editor.shaped import Shape, Shaper
 from glandfit.editor.steps import Shaping, one_of
 from glandfit.errors import InputError
@@ -97,7 +97,7 @@ class ContourCase(Case):
 
     def layout(self) -> Content:
         gland, series = self._shaper(GLAND).first, self.saved.scan.dicom
-        _, flagged = self.saved.doubts
+        _, flagged = doubts_in(self.saved.summary)
         view = view_content(
             self.grid, gland.box.grid.corners if gland.box else None, gland.middle, flagged
         )
@@ -152,7 +152,7 @@ class ContourCase(Case):
     def details(self, steps: Sequence[Step]) -> Content:
         parts = self._parts(steps)
         gland, saved = parts[GLAND].shape, self.saved
-        reasons = list(summary_in(self.folder.path).get("reasons", ()))
+        reasons, _ = doubts_in(summary_in(self.folder.path))
         if gland.box is None:
             return {"items": [], "reasons": reasons}
         zones, others = self._zones_of(parts), self._others(parts)
@@ -163,7 +163,7 @@ class ContourCase(Case):
         except InputError as error:
             targets, reasons = [], [*reasons, str(error)]
         follow += [each.structure for each in targets]
-        reasons += [t.warning for t in targets if t.warning and t.warning not in reasons]
+        reasons += [each.warning for each in targets if each.warning]
         every = [*(part.structure for part in parts.values()), *follow, *self._fixed]
         colour = {
             s.name: hex_colour(c)
@@ -220,7 +220,7 @@ class ContourCase(Case):
             result = replace(result, zones_origin=parts[ZONE].current().origin)
         if not parts[GLAND].shaping.edits:
             # Drawing a lesion answers no doubt about the gland.
-            result = result.with_reasons(*saved.doubts)
+            result = result.with_reasons(*doubts_in(saved.summary))
         record = inputs_file(self.folder.path, saved.inputs, saved.scan.volume)
         return result, result.files(self.name, self.index) | record
 

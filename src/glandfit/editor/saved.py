@@ -71,13 +71,6 @@ class Saved:
         rows = self.summary.get("structures", ())
         return next((row["origin"] for row in rows if row["file"] == _ZONES), "automatic")
 
-    @property
-    def doubts(self) -> tuple[list[str], list[int]]:
-        """The reasons for review, but for those on targets; and the slices to check, from 0."""
-        targets = tuple(f"{row['name']} reaches" for row in self.summary.get("targets", ()))
-        reasons = [each for each in self.summary["reasons"] if not each.startswith(targets)]
-        return reasons, [number - 1 for number in self.summary["slices_to_check"]]
-
     def probability(self) -> Volume | None:
         """The network's map, made again, if the gland came from the network that is here now."""
         provenance = self.summary["provenance"]
@@ -87,6 +80,13 @@ class Saved:
         if models.checksums("best") != provenance["model_sha256"]:
             return None
         return find_gland(self.scan.volume, models, "best").probability
+
+
+def doubts_in(summary: Mapping[str, Any]) -> tuple[list[str], list[int]]:
+    """A result's reasons for review, but for those on targets; and its slices to check, from 0."""
+    targets = tuple(f"{row['name']} reaches" for row in summary.get("targets", ()))
+    reasons = [each for each in summary.get("reasons", ()) if not each.startswith(targets)]
+    return reasons, [number - 1 for number in summary.get("slices_to_check", ())]
 
 
 def read_saved(folder: Path, first: Path, scan: Path | None, series: str | None = None) -> Saved:

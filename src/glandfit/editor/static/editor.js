@@ -16,6 +16,7 @@ const COMMANDS = {
 };
 
 const KEYS = [
+  ["The letter on a button", "Presses it"],
   ["Wheel, ↑ ↓", "Scroll through the slices"],
   ["Ctrl+wheel, pinch, + −", "Zoom; 0 resets the view"],
   ["Shift+drag, middle drag", "Pan"],
@@ -136,9 +137,7 @@ class Editor {
     for (const action of ["undo", "redo"]) byId(action).onclick = () => this.link.send(action);
     byId("save").onclick = () => this.save("save");
     byId("accept").onclick = async () => (await this.save("accept")) && this.batch.onward();
-    const named = [...this.opening.tools.map((name) => TOOLS[name]), ...this.opening.commands.map((name) => COMMANDS[name])];
-    const rows = [[named.map(({ key }) => key.toUpperCase()).join(" "), named.map(({ label }) => label).join("; ")], ...KEYS];
-    byId("keys").querySelector("dl").append(...rows.flatMap(([keys, what]) => [element("dt", {}, keys), element("dd", {}, what)]));
+    byId("keys").querySelector("dl").append(...KEYS.flatMap(([keys, what]) => [element("dt", {}, keys), element("dd", {}, what)]));
     byId("help").onclick = () => byId("keys").showModal();
   }
 
@@ -201,8 +200,8 @@ class Editor {
   choose(key, visit = false) {
     this.chosen = key;
     this.hidden.delete(this.structure.name);
-    const { middle, name } = this.structure, viewer = this.viewers[0], layer = viewer.layers.find((each) => each.name === name);
-    if (visit && middle && !layer?.loops(viewer.main.plane, viewer.main.level).length) viewer.goTo(middle);
+    const { middle } = this.structure, viewer = this.viewers[0];
+    if (visit && middle && !this.loopsIn(viewer.main).length) viewer.goTo(middle);
     this.refresh();
   }
 
@@ -235,10 +234,15 @@ class Editor {
       return this.step({ do: "line", axis, points: path.map((at) => pane.pointOf(at)) });
     }
     const mode = altKey ? "cut" : ctrlKey || metaKey ? "add" : "replace";
-    const present = viewer.layers.find(({ name }) => name === this.structure.name)?.loops(plane, level) ?? [];
+    const present = this.loopsIn(pane);
     const loops = mode === "replace" && present.length && !closed && !isClosed(line) ? spliced(present, line) : [line];
     const inPlane = (at) => plane.place(at, level).map((mm, each) => Number((mm / viewer.frame.spacing[each]).toFixed(2))).filter((_, each) => each !== axis);
     return this.step({ do: "slice", axis, index, mode, loops: loops.map((loop) => loop.map(inPlane)) });
+  }
+
+  // The chosen structure's outline in a pane.
+  loopsIn({ viewer, plane, level }) {
+    return viewer.layers.find(({ name, loops }) => loops && name === this.structure.name)?.loops(plane, level) ?? [];
   }
 
   handleAt(pane, event) {

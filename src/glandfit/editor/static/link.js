@@ -64,7 +64,8 @@ class Link {
     try {
       while (this.detailed !== this.revision) {
         const wanted = this.revision;
-        this.ondetails(await requestJson(`${this.address}/details`));
+        const details = await requestJson(`${this.address}/details`);
+        if (!this.stopped) this.ondetails(details);
         this.detailed = wanted;
       }
     } catch (error) {

@@ -1,6 +1,6 @@
 // What the left button does. Each tool turns a gesture in a pane into a step for the server.
 
-const GRAB_PIXELS = 9;
+const GRAB_PIXELS = 9, STRAY_MM = 10;
 
 class Tool {
   constructor(editor) {
@@ -19,9 +19,20 @@ class Pull extends Tool {
     mark(event);
     return {
       move: (at) => (mark(at), editor.step(step(at), "try")),
-      end: (at) => editor.step(step(at)).then(() => mark(null)),
+      end: (at, moved) => {
+        if (moved || held || !this.isStray(pane, at)) return editor.step(step(at)).then(() => mark(null));
+        mark(null);
+        pane.viewer.goTo(step(at).point);
+        notify("That is far from the outline, so only the other planes moved. To take the boundary there, drag it.", true);
+      },
       cancel: () => (mark(null), editor.link.send("look")),
     };
+  }
+
+  // A click in the middle of the gland is meant to go there, and not to cut a gash into it.
+  isStray(pane, event) {
+    const outline = this.editor.opening.commands.length ? this.editor.loopsIn(pane).flat() : [], at = pane.flatAt(event);
+    return outline.length > 0 && outline.every((each) => distance(each, at) > STRAY_MM);
   }
 }
 

@@ -118,6 +118,7 @@ class Scene {
   }
 
   draw(detail) {
+    if (!this.canvas.isConnected) return;
     const [width, height] = this.measured(), scale = 0.5 * Math.min(width, height) * this.zoom;
     this.size = [width, height].join();
     Object.assign(this.canvas, { width: detail * width, height: detail * height });

@@ -116,16 +116,17 @@ class Backdrop {
     const { grid, values: voxels } = this, [count, rows, columns] = grid.shape;
     const corners = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) =>
       plane.flat(frame.placeOf(grid.toPoint(grid.shape.map((size, axis) => ((bits >> axis) & 1) * (size - 1))))));
-    const [[left, right], [top, bottom]] = [0, 1].map((axis) =>
-      [Math.min, Math.max].map((end) => end(...corners.map((corner) => corner[axis]))));
     const indexAt = (x, y) => grid.toIndex(frame.pointAt(plane.place([x, y], level)));
-    const first = indexAt(left, top);
-    const perMm = [indexAt(left + 1, top), indexAt(left, top + 1)].map((to) => to.map((each, axis) => each - first[axis]));
+    const perMm = [indexAt(1, 0), indexAt(0, 1)].map((to) => indexAt(0, 0).map((each, axis) => to[axis] - each));
     // Thick slices are interpolated here, since PDF viewers would show them as blocks.
-    const pixel = perMm.map((each) => 1 / Math.max(...each.map(Math.abs))).map((mm) => mm / Math.ceil(mm / 1.2));
+    const voxel = perMm.map((each) => 1 / Math.max(...each.map(Math.abs))), pixel = voxel.map((mm) => mm / Math.ceil(mm / 1.2));
+    const [[left, right], [top, bottom]] = [0, 1].map((axis) => {
+      const along = corners.map((corner) => corner[axis]), rim = (voxel[axis] - pixel[axis]) / 2;
+      return [Math.min(...along) - rim, Math.max(...along) + rim];
+    });
     const width = Math.round((right - left) / pixel[0]) + 1, height = Math.round((bottom - top) / pixel[1]) + 1;
     const [[xk, xj, xi], [yk, yj, yi]] = perMm.map((each, axis) => each.map((step) => step * pixel[axis]));
-    const values = new Int32Array(width * height).fill(-1), [k0, j0, i0] = first;
+    const values = new Int32Array(width * height).fill(-1), [k0, j0, i0] = indexAt(left, top);
     for (let y = 0; y < height; y++) {
       for (let x = 0; x < width; x++) {
         let k = k0 + x * xk + y * yk, j = j0 + x * xj + y * yj, i = i0 + x * xi + y * yi;

@@ -126,7 +126,7 @@ class Pane {
     const { viewer, plane, index, picture: { clientWidth: width, clientHeight: height } } = this;
     const point = this.pointOf(plane.flat(viewer.place));
     this.number.textContent = `${index + 1}/${viewer.frame.shape[plane.through]}`;
-    this.position.textContent = `${"zyx"[plane.through]} = ${point[2 - plane.through].toFixed(1)} mm`;
+    this.position.textContent = `${"zyx"[plane.through]} = ${(Math.round(10 * point[2 - plane.through]) / 10).toFixed(1)} mm`;
     this.figure.classList.toggle("flagged", plane.through === 0 && viewer.flagged.includes(index));
     this.slider.value = index + 1;
     if (!width || !height) return;
