@@ -1,7 +1,7 @@
 """How closely and how legally m-reps fit expert masks that their model never saw.
 
-Five-fold cross-validation on the manifest's folds, then the Decathlon masks, sparse points and
-other organs. `python benchmarks/medial_accuracy.py [symmetric|lie|shipped]...`
+Five-fold cross-validation on the manifest's folds, then the Decathlon masks and sparse points.
+`python benchmarks/medial_accuracy.py [symmetric|lie|shipped]...`
 """
 
 import sys
@@ -16,12 +16,13 @@ from glandfit.geometry import Grid, Volume
 from glandfit.geometry.contours import trace
 from glandfit.geometry.masks import cleaned
 from glandfit.measures.overlap import dice
-from glandfit.medial.bootstrap import bootstrap, converged, generic_model
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.bootstrap import bootstrap, converged
+from glandfit.medial.starting import generic_model
+from glandfit.medial.targets import MaskTarget
 from glandfit.pipeline.shape.files import dice_of
 
 TEN_MODES = medial.Settings(modes=10, elongation=0, smooth=None, detailed=None)
-SAMPLES = 300
+SAMPLES = 100
 
 
 def show(name, values):
@@ -30,6 +31,7 @@ def show(name, values):
 
 def ellipsoid_dice(mask):
     """Of the ellipsoid with the mask's own moments."""
+    mask = mask.cropped(15)
     inside = mask.grid.to_points(np.argwhere(mask.array))
     offsets = mask.grid.points() - inside.mean(0)
     return dice((offsets @ np.linalg.inv(5 * np.cov(inside.T)) * offsets).sum(-1) < 1, mask.array)
@@ -38,7 +40,7 @@ def ellipsoid_dice(mask):
 def cross_validate(space):
     cases = read_cohort(MANIFEST, "masks")
     masks = {case.name: glandfit.read_mask(case.mask) for case in cases}
-    targets = {name: ImageTarget.of(cleaned(mask)[0]) for name, mask in masks.items()}
+    targets = {name: MaskTarget.of(cleaned(mask)[0]) for name, mask in masks.items()}
     scores = {key: [] for key in ("full fit", "smooth figure", "pose and ten modes", "ellipsoid")}
     legal_fits, legal_samples = [], []
     for fold in sorted({case.columns["fold"] for case in cases}):
@@ -83,7 +85,10 @@ def kidney():
 
 def shipped():
     model = glandfit.load_shape_model()
-    masks = [glandfit.read_mask(path) for path in sorted((DATA / "decathlon-masks").glob("*.gz"))]
+    masks = [
+        glandfit.read_structures(path) for path in sorted((DATA / "decathlon-masks").glob("*.gz"))
+    ]
+    masks = [glandfit.read_mask(each, structure="1,2" if len(each) > 1 else 1) for each in masks]
     print("Shipped model, Decathlon masks:")
     results = [glandfit.fit_shape(mask) for mask in masks]
     show("full fit", [each.dice for each in results])
@@ -98,15 +103,6 @@ def shipped():
     print(f"  legal samples {legal} of {len(drawn)}")
     held = model.shares.cumsum()
     print(f"  ten modes hold {held[9]:.3f}; {np.searchsorted(held, 0.98) + 1} modes hold 0.98")
-
-    structures = DATA / "formats" / "eclipse-phantom" / "rtstruct.dcm"
-    organs = {
-        name: glandfit.read_mask(structures, structure=name) for name in ("bladder", "rectum")
-    }
-    print("Other organs, from the generic figure:")
-    for name, mask in (organs | {"synthetic kidney": kidney()}).items():
-        result = glandfit.fit_shape(mask, lattice="4x4")
-        print(f"  {name}: Dice {result.dice:.3f}, {result.verdict}, {result.fit.legality}")
 
 
 if __name__ == "__main__":

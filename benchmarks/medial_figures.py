@@ -9,16 +9,14 @@ from itertools import islice
 import numpy as np
 from common import MANIFEST, ROOT
 from matplotlib.figure import Figure as Plot
-from scipy.spatial.transform import Rotation
 
 import glandfit
 from glandfit import medial
 from glandfit.cohort.discovery import read_cohort
-from glandfit.geometry import Surface
-from glandfit.geometry.smoothing import smooth_surface
-from glandfit.medial.bootstrap import bootstrap, generic_model
+from glandfit.medial.bootstrap import bootstrap
 from glandfit.medial.settings import SMOOTH
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.starting import generic_model
+from glandfit.medial.targets import MaskTarget
 
 IMAGES = ROOT / "docs" / "images"
 ROUNDS = 15
@@ -75,48 +73,10 @@ def lattices(targets, start, model):
     plot.savefig(IMAGES / "medial-lattice.png", dpi=90)
 
 
-def warps(mask, random):
-    """Each kind as a matrix, and the weights of squared offsets."""
-    strain, none = random.normal(0, 0.05, (3, 3)), np.zeros((3, 3))
-    pitch = Rotation.from_euler("x", random.choice([-10, 10]), degrees=True).as_matrix()
-    bend = random.normal(0, 0.04, (3, 3)) / np.cbrt(mask.volume_ml * 750 / np.pi)
-    return {
-        "Growth by 20%": (1.2 * np.eye(3), none),
-        "Pitch of 10 degrees": (pitch, none),
-        "Stretch along the axes": (np.diag(1 + 2 * strain.diagonal()), none),
-        "Stretch, shear and bend": (np.eye(3) + strain + strain.T, bend),
-    }
-
-
-def correspondence(masks, model):
-    """Warp each mask's surface about its centroid, and follow the atoms and the spoke ends."""
-    random, rows = np.random.default_rng(0), {}
-    for mask in masks:
-        surface, centre = smooth_surface(mask), mask.centroid
-        before = medial.fit(surface, model).figure
-        for name, (matrix, bend) in warps(mask, random).items():
-
-            def warp(points, centre=centre, matrix=matrix, bend=bend):
-                return centre + (points - centre) @ matrix + (points - centre) ** 2 @ bend
-
-            after = medial.fit(Surface(warp(surface.vertices), surface.faces), model).figure
-            rows.setdefault(name, []).append(
-                [
-                    np.linalg.norm(getattr(each, part) - warp(getattr(before, part)), axis=1).mean()
-                    for part in ("ends", "centres")
-                    for each in (before, after)
-                ]
-            )
-    print("| Warp | Moves the spoke ends | Missed by | Moves the atoms | Missed by |")
-    for name, values in rows.items():
-        print(f"| {name} | " + " | ".join(f"{each:.1f}" for each in np.mean(values, 0)) + " |")
-
-
 if __name__ == "__main__":
     shipped = glandfit.load_shape_model()
     masks = [glandfit.read_mask(case.mask) for case in read_cohort(MANIFEST, "masks")[::3]]
-    targets = dict(enumerate(map(ImageTarget.of, masks)))
+    targets = dict(enumerate(map(MaskTarget.of, masks)))
     start = generic_model(targets.values(), medial.Lattice())
-    correspondence(masks, shipped)
     convergence(start, shipped)
     lattices(targets, start, shipped)

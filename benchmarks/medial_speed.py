@@ -19,7 +19,7 @@ from glandfit import medial
 from glandfit.cohort.discovery import read_cohort
 from glandfit.io.tables import encode_table, read_table
 from glandfit.medial.objective import gauss_newton
-from glandfit.medial.targets import ImageTarget
+from glandfit.medial.targets import MaskTarget
 from glandfit.pipeline.shape.files import dice_of
 
 FIRST_FIT = """
@@ -111,7 +111,7 @@ def gradients():
     masks = [glandfit.read_mask(case.mask) for case in read_cohort(MANIFEST, "masks")[::6]]
     dice = []
     for mask in masks:
-        target = ImageTarget.of(mask)
+        target = MaskTarget.of(mask)
         dice.append(
             [
                 dice_of(medial.fit(target, model, optimiser=each), mask)
