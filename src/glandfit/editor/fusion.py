@@ -24,10 +24,10 @@ from glandfit.editor.steps import Shaping, numbers, one_of, point_on
 from glandfit.errors import InputError
 from glandfit.fusion.resampling import turned_volume
 from glandfit.geometry import Array, Grid, Structure, Volume
-from glandfit.io.files import stem_of
 from glandfit.pipeline.fuse.guides import Landmarks
 from glandfit.pipeline.fuse.result import Fusion
 from glandfit.pipeline.fuse.run import Setup
+from glandfit.pipeline.segment.result import case_name
 from glandfit.report.viewer import Marks, Outline, layer_content, view_content
 
 GLAND = "gland"
@@ -105,7 +105,7 @@ class FusionCase(Case):
             for key in ("mr", "us" if self._first is not None else "us_image")
         ]
         return {
-            "name": " on ".join(_short(each) for each in given if isinstance(each, Path)),
+            "name": " on ".join(case_name(each) for each in given if isinstance(each, Path)),
             "subject": fusion_view.patients(self.setup),
             "views": views,
             "tools": ["pull", "draw", "landmark", "move"],
@@ -252,8 +252,3 @@ def _holding(grid: Grid, points: Array) -> Grid:
     """The grid, made larger where a contour reaches beyond it."""
     indices = np.rint(grid.to_indices(points)).astype(int)
     return grid.window(np.minimum(indices.min(0), 0), np.maximum(indices.max(0) + 1, grid.shape))
-
-
-def _short(path: Path) -> str:
-    """A result of `segment` goes by its folder's name."""
-    return path.parent.name if path.name == "mask.nii.gz" else stem_of(path)

@@ -80,7 +80,8 @@ def edit(
         from glandfit.editor.fusion_start import begin_fusion
 
         options = {"us_image": us_image, "series": picked, **fusing}
-        worklist = Worklist(begin_fusion(path, _needed(folder, "a new fusion"), options, moved))
+        folder = _needed(folder, "A new fusion needs a folder to be saved in. Name one with -o.")
+        worklist = Worklist(begin_fusion(path, folder, options, moved))
     else:
         if not _is_result(path):
             path, moved = _segmented(path, folder, picked), path
@@ -127,15 +128,17 @@ def _is_fusion(path: Path) -> bool:
     return "mr" in read_inputs(path).arguments or bool(summary and "slices_to_check" not in summary)
 
 
-def _needed(output: Path | None, what: str) -> Path:
+def _needed(output: Path | None, refusal: str) -> Path:
     if output is None:
-        raise InputError(f"Name a folder with -o, for {what} to be saved in.")
+        raise InputError(refusal)
     return output
 
 
 def _segmented(scan: Path, output: Path | None, series: str | None) -> Path:
     """A folder that holds a result already is taken up again, and must be of this scan."""
-    output = _needed(output, f"the result of {scan}, which is not itself a result,")
+    output = _needed(
+        output, f"{scan} holds no result. To segment it as a scan, name a folder with -o."
+    )
     if not _is_result(output):
         from glandfit.pipeline.segment.run import segment
 
