@@ -89,6 +89,7 @@ STROMA = Kind(
     _snomed(717025007, "Anterior fibromuscular stroma of prostate"),
     (190, 190, 120),
 )
+CENTRAL_ZONE = Kind("Central zone", r"central ?zone|cz", TISSUE, (150, 170, 255))
 URETHRA = Kind(
     "Urethra", r"(prostatic )?(urethra|uretra|urètre)", _snomed(13648007, "Urethra"), (82, 220, 120)
 )
@@ -116,6 +117,12 @@ FEMORAL_HEAD = Kind(
 SIGMOID = Kind(
     "Sigmoid", r"(colon )?sigmoid( colon)?", _snomed(60184004, "Sigmoid colon"), (200, 150, 110)
 )
+BOWEL = Kind("Bowel", r"(small |large )?bowel( bag)?|colon", TISSUE, (200, 150, 110))
+NODES = Kind(
+    "Lymph nodes", r"(lymph ?)?nodes?|lns?", _snomed(59441001, "Lymph Node"), (150, 210, 60)
+)
+BULB = Kind("Penile bulb", r"(penile ?)?bulb", TISSUE, (255, 170, 150))
+BUNDLE = Kind("Neurovascular bundle", r"neurovascular bundles?|nvbs?", TISSUE, (250, 240, 120))
 BODY = Kind(
     "Body",
     r"body|external|skin",
@@ -155,11 +162,13 @@ TARGETS = (PTV, CTV, GTV, LESION)
 """What is treated, as against what is spared. A name that has one's word is of that kind."""
 ZONES = (PERIPHERAL_ZONE, TRANSITION_ZONE)
 """Together they are the prostate."""
+GLAND_PARTS = (*ZONES, CENTRAL_ZONE, STROMA)
+"""Where they are drawn apart, the last two belong to the prostate as well."""
 KINDS = (
     *TARGETS,
-    *ZONES,
-    *(STROMA, URETHRA, RECTUM, BLADDER, VESICLES, FEMORAL_HEAD, FEMUR, SIGMOID, BODY),
-    *(CATHETER, SPACER, PROSTATE),
+    *GLAND_PARTS,
+    *(URETHRA, RECTUM, BLADDER, VESICLES, FEMORAL_HEAD, FEMUR, SIGMOID, BODY),
+    *(BOWEL, NODES, BULB, BUNDLE, CATHETER, SPACER, PROSTATE),
 )
 """Where a name could be read in two ways, the earlier kind is meant."""
 
@@ -201,15 +210,25 @@ def kind_of(name: str, code: Code | None = None) -> Kind | None:
     if kinds and kinds[0] in TARGETS and not re.search(r"\w\s*-\s*[gcp]tv", name, re.IGNORECASE):
         return kinds[0]
     # `Prostate PZ` is the zone, but `Prostate SV` and `Prostate-Urethra` combine two things.
-    if len(kinds) == 2 and kinds[1] is PROSTATE and kinds[0] in (*ZONES, STROMA):
+    if len(kinds) == 2 and kinds[1] is PROSTATE and kinds[0] in GLAND_PARTS:
         kinds = kinds[:1]
-    if len(kinds) == 1 and not rest and not re.search(r"[+-]\s*\d\d?(\.\d+)?$", name):
+    if is_derived_name(name):
+        return None
+    if len(kinds) == 1 and not rest:
         return kinds[0]
     if code is None or code in (TISSUE, PHYSICAL_OBJECT) or (kinds and kinds != [PROSTATE]):
         return None
     return next(
         (kind for kind in KINDS if code.value in (kind.code.value, *kind.older_codes)), None
     )
+
+
+def is_derived_name(name: str) -> bool:
+    """Whether a name is that of something made from an organ: `Prostate+3`, or `Prostate bed`."""
+    kinds, rest = _parsed(name)
+    words = {"mm", "cm", "margin", "prv", "ring", "wall", "bed", "expanded", "dilated", "minus"}
+    grown = re.search(r"[a-z]\s*(\+\s*\d\d?|-\s*\d)(\.\d+)?$", name, re.IGNORECASE)
+    return bool(kinds) and bool(grown or words & set(rest.split()))
 
 
 def is_default_name(name: str) -> bool:

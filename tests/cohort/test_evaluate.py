@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from dicom_phantoms import write_series
 from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered, saved
 
 import glandfit
@@ -97,3 +98,34 @@ def test_the_thirds_that_a_thin_structure_lacks_are_not_scored():
     thin = OUTER.with_array(OUTER.array & np.isin(range(20), (9, 10))[:, None, None])
     scores = glandfit.evaluate(thin, thin).to_json()
     assert [scores["cases"][0][f"{each}dice"] for each in ("", "apex_", "base_")] == [1, None, None]
+
+
+def scored(folder, cases, **options):
+    for case, sides in cases.items():
+        for side, volume in zip(("ours", "theirs"), sides, strict=True):
+            saved(volume.with_array(volume.array.astype("u1")), folder / side / f"{case}.nii.gz")
+    rows = glandfit.evaluate(folder / "ours", folder / "theirs", **options).cases
+    return {(row["case"], row["structure"]): row["dice"] for row in rows}
+
+
+def test_a_plain_mask_is_not_the_first_named_label(tmp_path):
+    assert scored(tmp_path, {"a": (OUTER, ZONES)}, labels="1=PZ,2=TZ") == {("a", "Prostate"): 1}
+
+
+def test_a_map_that_lacks_a_label_is_still_a_map(tmp_path):
+    cases = {"a": (ZONES, ZONES), "b": (OUTER, ZONES), "c": (OUTER, OUTER)}
+    found = scored(tmp_path, cases, labels="1=PZ,2=TZ")
+    assert [found[case, "Prostate"] for case in "abc"] == [1, 1, 1]
+    assert (found["b", "Transition zone"], found["c", "Peripheral zone"]) == (0, 1)
+    assert set(scored(tmp_path, cases, structure="1,2").values()) == {1}
+    del cases["c"]
+    assert list(scored(tmp_path / "two", cases, structure=2).values()) == [1, 0]
+
+
+def test_folders_of_structure_sets_whose_lesions_miss_each_other(tmp_path):
+    scan = write_series(tmp_path / "scan", OUTER.with_array(OUTER.array * 9.0))
+    for side, x in ("ours", 15), ("theirs", -15):
+        lesion = glandfit.Structure("Lesion", ellipsoid(radii=(4, 4, 4), offset=(x, 0, 0)))
+        drawn = [glandfit.Structure("Prostate", OUTER), lesion]
+        glandfit.convert(drawn, tmp_path / side / "a.dcm", like=scan)
+    assert dice_by_name(tmp_path / "ours", tmp_path / "theirs") == {"Prostate": 1, "Lesion": 0}

@@ -5,6 +5,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+import trimesh
 from dicom_phantoms import CT, ellipsoid, noise, tilted_grid, write_series, write_study
 
 from glandfit import InputError, Structure, fit_shape, read_scan, read_structures
@@ -202,3 +203,48 @@ def test_slicers_own_file_keeps_its_segments(data, tmp_path):
             colours = [np.array(each.GetMetaData(key).split(), float) for each in (before, after)]
             assert colours[0] == pytest.approx(colours[1], abs=0.002)
     assert np.array_equal(sitk.GetArrayViewFromImage(before), sitk.GetArrayViewFromImage(after))
+
+
+def test_a_folder_keeps_earlier_files_and_can_be_gathered(inputs, tmp_path):
+    for name, mask in ("Prostate", GLAND), ("Lesion", CORE):
+        convert(mask, tmp_path / "parts", name=name)
+    done = convert(tmp_path / "parts", tmp_path / "both.dcm", like=inputs / "scan")
+    assert list(done.volumes_ml) == ["Lesion", "Prostate"]
+
+
+def test_a_new_name_drops_the_old_code(inputs, tmp_path):
+    done = convert(inputs / "gland.seg.dcm", tmp_path / "a.seg.dcm", like=inputs / "scan", name="X")
+    assert read_structures(done.path)[0].kind is None
+
+
+def test_gathering_with_no_scan_keeps_the_finest_voxels(tmp_path):
+    coarse = ellipsoid(tilted_grid((9, 30, 30), (6, 4, 4)))
+    done = convert([Structure("A", coarse), Structure("B", CORE)], tmp_path / "a.seg.nrrd")
+    assert np.array_equal(read_mask(done.path, CORE.grid, "B"), CORE)
+
+
+@pytest.mark.parametrize("suffix", [".obj", ".stl"])
+def test_a_mesh_of_several_objects_is_refused(tmp_path, suffix):
+    balls = [trimesh.creation.icosphere(1, 9).apply_translation((x, 0, 0)) for x in (0, 15)]
+    texts = [trimesh.Scene({"Prostate": balls[0], "SV": balls[1]}).export(file_type="obj")]
+    if suffix == ".stl":
+        parts = zip(
+            ("Prostate", "SV"), map(trimesh.exchange.stl.export_stl_ascii, balls), strict=True
+        )
+        texts = [f"solid {name}\n" + text.partition("\n")[2] for name, text in parts]
+    (tmp_path / f"a{suffix}").write_text("\n".join(texts))
+    with pytest.raises(InputError, match=r"several objects \(Prostate, SV\)"):
+        read_mask(tmp_path / f"a{suffix}")
+
+
+def test_a_sheet_of_one_voxel_survives_a_mesh(tmp_path):
+    sheet = GLAND.with_array(GLAND.array & (np.arange(GLAND.grid.shape[2]) == 28))
+    assert dice(read_mask(convert(sheet, tmp_path / "a.stl").path, sheet.grid), sheet) > 0.9
+
+
+@pytest.mark.parametrize(
+    "form", [{"mask": GLAND.array}, {"mask": ZONES}, {"points": [1, 2]}, {"colour": (1.0, 0.5, 0)}]
+)
+def test_a_structure_refuses_what_it_cannot_hold(form):
+    with pytest.raises(InputError, match="'A'"):
+        Structure("A", **form)

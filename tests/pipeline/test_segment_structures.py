@@ -132,3 +132,39 @@ def test_a_planning_system_can_tell_a_corrected_set_from_the_automatic_one(study
         listed.append([pydicom.dcmread(folder / "rtstruct.dcm").get(key) for key in keys])
     assert all(first != second for first, second in zip(*listed[:2], strict=True))
     assert listed[1][0] != listed[2][0]
+
+
+def painted(*masks):
+    """A label map in which each mask is painted over the last."""
+    labels = np.zeros(GRID.shape, np.uint8)
+    for number, mask in enumerate(masks, 1):
+        labels[mask.array & GLAND.array] = number
+    return GLAND.with_array(labels)
+
+
+def test_a_lesion_or_a_central_zone_that_was_painted_over_the_gland_is_in_it():
+    centre, large = ellipsoid(GRID, (8, 8, 8), (0, 0, 14)), ellipsoid(GRID, (8, 7, 8), (10, 12, 0))
+    labels = painted(GLAND, BACK, centre, large)
+    result = glandfit.segment(SCAN, mask=labels, add=labels, labels="1=TZ,2=PZ,3=CZ,4=Lesion")
+    assert np.array_equal(result.mask, GLAND)
+    assert result.verdict == "review" and "Put Lesion back" in about_the_contour(result)
+    assert result.to_json()["structures"][-1]["zone"] == "peripheral"
+    result = glandfit.segment(SCAN, mask=labels, labels="1=TZ,2=PZ,3=Other,4=Lesion")
+    assert "Other seems to be cut out" in about_the_contour(result)
+
+
+def test_labels_name_one_file(tmp_path):
+    paths = [saved(each, tmp_path / f"{n}.nii") for n, each in (("a", GLAND), ("lesion", LESION))]
+    result = glandfit.segment(SCAN, mask=paths[0], add=paths[1], labels="1=Prostate")
+    assert [each.name for each in result.others] == ["lesion"]
+    zones, spots = painted(GLAND, BACK), painted(LESION, URETHRA)
+    with pytest.raises(InputError, match="--labels could be meant for"):
+        glandfit.segment(SCAN, mask=zones, add=spots, labels="1=TZ,2=PZ")
+    result = glandfit.segment(SCAN, mask=zones, structure="1,2", add=spots, labels="1=A,2=B")
+    assert [each.name for each in result.others] == ["A", "B"]
+
+
+@pytest.mark.parametrize("stem", ["ProstateBed", "prostate_3mm", "penile_bulb"])
+def test_a_file_that_is_named_for_something_else_never_passes(tmp_path, stem):
+    result = glandfit.segment(SCAN, mask=saved(GLAND, tmp_path / f"{stem}.nii"))
+    assert result.name == stem and "not the prostate" in about_the_contour(result)

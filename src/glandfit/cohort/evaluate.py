@@ -144,18 +144,28 @@ def evaluate(
         cases = {stem_of(reference) if is_path(reference) else "case": (prediction, reference)}
     rows, main = list[dict[str, Any]](), list[dict[str, Any]]()
     notes, predicted = list[str](), set[str]()
+    # In a set of plain masks, label 1 means "inside", and is not the structure that --labels names.
+    asked = labels is not None or structure is not None
+    numbered = [
+        asked and any(_is_numbered(pair[side]) for pair in cases.values()) for side in (0, 1)
+    ]
+    names = [labels if each or not any(numbered) else None for each in numbered]
+    kinds = []
     for done, (case, (ours, theirs)) in enumerate(cases.items(), 1):
-        found = None if ours is None else read_structures(ours, labels)
-        expected = read_structures(theirs, labels)
+        found = None if ours is None else read_structures(ours, names[0])
+        expected = read_structures(theirs, names[1])
         if found is not None:
             check_frame(expected, found.frame_of_reference)
             notes += [*found.notes, *expected.notes]
-        for pair in paired_structures(found, expected, structure, notes):
+        for pair in paired_structures(found, expected, structure, notes, numbered=numbered[0]):
             scores = score(*_on_one_grid(pair, found, expected))
             rows.append({"case": case, "structure": pair.name, **scores.row()})
             predicted |= {pair.name} if pair.prediction else set()
             main += rows[-1:] * pair.is_main
+            kinds += [pair.reference.kind] * pair.is_main
         progress("Scoring", done, len(cases))
+    if len(main) < len(rows):
+        main = [row for row, kind in zip(main, kinds, strict=True) if kind in (None, PROSTATE)]
     # The gland is one row of the summary, whatever each case's file calls it.
     stated = Counter(row["structure"] for row in main if row["structure"] != UNNAMED)
     gland = (
@@ -198,6 +208,14 @@ def finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _is_numbered(source: StructureSource | None) -> bool:
+    """Whether it has several structures, or one under a number that plain masks don't use."""
+    if source is None:
+        return False
+    found = read_structures(source)
+    return len(found) > 1 or (found.format == "labels" and found[0].number not in (1, 255))
+
+
 def _is_cohort(source: StructureSource) -> bool:
     return is_path(source) and (existing(source).is_dir() or suffix_of(source) in TABLE_SUFFIXES)
 
@@ -231,10 +249,11 @@ def _on_one_grid(
     guests = [pair.reference]
     if pair.prediction is not None and pair.prediction.is_solid:
         guests.append(pair.prediction)
-        if not all(
-            grid.meets(each)
-            for each in (own or pair.prediction.extent(grid), pair.reference.extent(grid))
-        ):
+        # Two lesions may well miss each other, but two glands of one scan cannot.
+        share_frame = found and found.frame_of_reference and expected.frame_of_reference
+        is_gland = pair.name == PROSTATE.name or (pair.is_main and not share_frame)
+        reach = (own or pair.prediction.extent(grid), pair.reference.extent(grid))
+        if is_gland and not all(map(grid.meets, reach)):
             raise InputError(
                 f"{found and found.source} and its reference do not overlap in patient "
                 "space. Check that they belong to the same scan."

@@ -30,6 +30,9 @@ def cases_of_folder(folder: Path, need: Need) -> list[Case]:
         cases = [Case(stem_of(p), p, by_name.pop(stem_of(p), None)) for p in listed_files(images)]
         return cases + [Case(name, None, path) for name, path in by_name.items()]
     cases = _side_by_side(listed_files(folder), need)
+    sets = [path for path in _entries(folder) if suffix_of(path) == ".dcm"]
+    if need == "masks" and sets and not cases and not inner and not _holds_dicom_images(folder):
+        return [Case(_subject(path), None, path) for path in sets]
     for patient in inner.values():
         if patient != masks or need == "masks":
             cases += _of_patient(patient, need)

@@ -24,25 +24,32 @@ class Pair:
 
 
 def paired_structures(
-    found: Structures | None, expected: Structures, wanted: str | int | None, notes: list[str]
+    found: Structures | None,
+    expected: Structures,
+    wanted: str | int | None,
+    notes: list[str],
+    *,
+    numbered: bool,
 ) -> list[Pair]:
-    """Each reference to score, the gland first. What is worth saying is added to `notes`."""
+    """Each reference to score, the gland first. What is worth saying is added to `notes`.
+
+    Predictions are `numbered` if their labels tell structures apart, and don't just mean "inside".
+    """
     if wanted is not None:
         reference = expected.choose(wanted)
-        prediction = _answer(found, reference, wanted, expected) if found else None
+        prediction = _answer(found, reference, wanted, expected, numbered) if found else None
         return [_main(prediction, reference, notes, fallback=str(wanted))]
     for each in filter(None, (found, expected)):
         check_named(each)
-    references, predictions = expected.solids, found.solids if found else []
     # A file of one nameless mask says nothing of what it is, so it goes with the other's gland.
-    if len(references) < 2:
+    ours, theirs = (_with_gland(each) for each in (found, expected))
+    if len(theirs) < 2:
         reference = expected.choose()
-        prediction = _namesake(reference, predictions) or _gland_for(found, reference)
+        prediction = _namesake(reference, ours) or _gland_for(found, reference)
         return [_main(prediction, reference, notes)]
     only = found[0] if found and len(found) == 1 else None
-    if only and only.kind in (None, anatomy.PROSTATE) and not _namesake(only, references):
+    if only and only.kind in (None, anatomy.PROSTATE) and not _namesake(only, theirs):
         return [_main(only, expected.choose(), notes)]
-    ours, theirs = (_with_gland(each) for each in (found, expected))
     pairs, names = list[Pair](), [_name(each) for each in theirs]
     for reference, name in zip(theirs, names, strict=True):
         name = reference.name if names.count(name) > 1 else name
@@ -61,7 +68,8 @@ def paired_structures(
 def _main(
     prediction: Structure | None, reference: Structure, notes: list[str], fallback: str = ""
 ) -> Pair:
-    if prediction and prediction.kind and reference.kind and prediction.kind is not reference.kind:
+    both = [each for each in (prediction, reference) if each and (each.named or each.kind)]
+    if prediction and len({_name(each).casefold() for each in both}) > 1:
         notes.append(f"Scored {prediction.name} against {reference.name}.")
     # A file's stem differs from case to case, so it can name no row.
     stated = [each for each in (reference, prediction) if each and (each.named or each.kind)]
@@ -91,18 +99,21 @@ def _namesake(
 
 def _gland_for(found: Structures | None, reference: Structure) -> Structure | None:
     is_gland = reference.kind in (None, anatomy.PROSTATE)
+    glands = [each for each in _with_gland(found) if each.kind is anatomy.PROSTATE]
+    if is_gland and len(glands) == 1:
+        return glands[0]
     return found.choose() if found and (is_gland or len(found) == 1) else None
 
 
 def _answer(
-    found: Structures, reference: Structure, wanted: str | int, expected: Structures
+    found: Structures, reference: Structure, wanted: str | int, expected: Structures, numbered: bool
 ) -> Structure | None:
     """The prediction of what `--structure` picks. Numbers mean the same only in two label maps."""
     by_number = not str(wanted).strip("0123456789, ")
     comparable = not by_number or (
         found.format == expected.format == "labels" and not (reference.named and found[0].named)
     )
-    if len(found) == 1 and not (comparable and by_number and found[0].number not in (1, 255)):
+    if len(found) == 1 and not numbered:
         return found[0]
     if comparable and (by_number or found.has(wanted)):
         parts = (
@@ -123,6 +134,8 @@ def _with_gland(found: Structures | None) -> list[Structure]:
     """Its solids, and the gland that its zones make if it has no other."""
     if found is None:
         return []
-    has_zones = all(len(found.of_kind(zone)) == 1 for zone in anatomy.ZONES)
-    whole = [found.choose()] if has_zones and not found.of_kind(anatomy.PROSTATE) else []
-    return [*whole, *found.solids]
+    # A zone that is named and empty has been left to the other.
+    kinds, parts = {each.kind for each in found}, found.of_kind(*anatomy.GLAND_PARTS)
+    if not parts or not kinds >= set(anatomy.ZONES) or found.of_kind(anatomy.PROSTATE):
+        return found.solids
+    return [found.union(parts).renamed(anatomy.PROSTATE.name), *found.solids]

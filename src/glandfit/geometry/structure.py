@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,8 @@ from glandfit.geometry.volume import Volume
 
 Origin = Literal["automatic", "semiautomatic", "manual", ""]
 
+_INNER = (anatomy.PROSTATE, anatomy.LESION, anatomy.GTV, anatomy.URETHRA)
+"""With the gland, these are still the gland."""
 _MESH_VOXELS_ACROSS = 128
 """A mesh with no scan to lie on gets a grid this fine along its longest side."""
 
@@ -77,6 +80,31 @@ class Structure:
     exclusive: bool = False
     frame_of_reference: str = ""
 
+    def __post_init__(self) -> None:
+        for form, wanted in ((self.mask, Volume), (self.surface, Surface)):
+            if not isinstance(form, wanted | None):
+                raise InputError(
+                    f"{self.name!r} needs a {wanted.__name__}, not a {type(form).__name__}. "
+                    "`read_structures` takes files and other libraries' images."
+                )
+        if self.mask is not None and self.mask.array.dtype != bool:
+            marked = self.mask.array != 0
+            if (self.mask.array[marked] != 1).any():
+                raise InputError(f"{self.name!r} has other values than 0 and 1, so it is no mask.")
+            object.__setattr__(self, "mask", self.mask.with_array(marked))
+        for key in ("contours", "lines"):
+            object.__setattr__(self, key, [np.asarray(each, float) for each in getattr(self, key)])
+        if self.points is not None:
+            object.__setattr__(self, "points", np.atleast_2d(np.asarray(self.points, float)))
+        drawn = [*self.contours, *self.lines, *([] if self.points is None else [self.points])]
+        if any(each.shape[1:] != (3,) for each in drawn):
+            raise InputError(f"{self.name!r} needs (n, 3) points in LPS millimetres.")
+        if (
+            self.colour is not None
+            and [isinstance(v, Integral) and 0 <= v < 256 for v in self.colour] != [True] * 3
+        ):
+            raise InputError(f"{self.name!r} needs a colour of three whole numbers from 0 to 255.")
+
     def __repr__(self) -> str:
         forms = ("mask", "contours", "surface", "points", "lines")
         held = [form for form in forms if not _is_absent(getattr(self, form))]
@@ -129,8 +157,8 @@ class Structure:
         return np.concatenate([np.empty((0, 3)), *self.contours, *self.lines, *vertices, *single])
 
     def renamed(self, name: str) -> Structure:
-        """The same shape under a name that the user gave. A code of another kind is dropped."""
-        same = anatomy.kind_of(name) in (None, self.kind)
+        """The same shape under the user's name for it, without a code of another kind."""
+        same = anatomy.kind_of(name) is self.kind
         stated: dict[str, Any] = (
             {} if same else {"code": None, "category": None, "role": "", "tags": {}}
         )
@@ -240,7 +268,7 @@ class Structure:
 class Structures:
     """Several structures in one frame of reference, as one file holds them.
 
-    Loop over it, or index it by position or by name.
+    Loop over it, or index it by name or by position from 0. `choose` takes the file's own numbers.
 
     Attributes:
         members: The structures, in their file's order.
@@ -271,6 +299,9 @@ class Structures:
 
     def __iter__(self) -> Iterator[Structure]:
         return iter(self.members)
+
+    def __contains__(self, wanted: Structure | str) -> bool:
+        return wanted in self.members if isinstance(wanted, Structure) else self.has(wanted)
 
     def __len__(self) -> int:
         return len(self.members)
@@ -330,13 +361,13 @@ class Structures:
             InputError: That is ambiguous, or there is none. The message lists the structures.
         """
         if wanted is not None:
-            return self._union(self.select(wanted))
+            return self.union(self.select(wanted))
         drawn = self.solids or [each for each in self if not each.is_empty]
         glands = [each for each in drawn if each.kind is anatomy.PROSTATE]
         if len(glands) == 1:
             return glands[0]
         if not glands and all(len(self.of_kind(zone)) == 1 for zone in anatomy.ZONES):
-            return self._union(self.of_kind(*anatomy.ZONES, anatomy.STROMA))
+            return self.union(self.of_kind(*anatomy.GLAND_PARTS))
         # The only one that was drawn is not the gland if another, left empty, is.
         if left := [each for each in self if each.kind is anatomy.PROSTATE and not glands]:
             return left[0]
@@ -357,7 +388,11 @@ class Structures:
             parts = [part.strip() for part in str(wanted).split(separator)]
             if all((matches := {part: self._answering(part) for part in parts}).values()):
                 return matches
-        return {}
+        # `1,2` is still all that is drawn in a map of a cohort that lacks one of them.
+        parts = [part.strip() for part in str(wanted).split(",")]
+        matches = {part: found for part in parts if (found := self._answering(part))}
+        is_all = self.format == "labels" and len(matches) == len(self)
+        return matches if is_all and all(map(str.isdecimal, parts)) else {}
 
     def _answering(self, word: str) -> list[Structure]:
         kind = anatomy.kind_of(word) if anatomy.is_plain_name(word) else None
@@ -371,7 +406,8 @@ class Structures:
                 return [each for each in found if not each.is_empty] or found[:1]
         return []
 
-    def _union(self, parts: list[Structure]) -> Structure:
+    def union(self, parts: list[Structure]) -> Structure:
+        """Some of its structures as one. That is the prostate only if their names add up to it."""
         if len(parts) == 1:
             return parts[0]
         if len({part.frame_of_reference for part in parts}) > 1:
@@ -383,8 +419,9 @@ class Structures:
         array = np.zeros(grid.shape, bool)
         for part in parts:
             array |= part.voxels(grid).array
-        kinds = {part.kind for part in parts} - {anatomy.STROMA}
-        if kinds == set(anatomy.ZONES):
+        kinds = {part.kind for part in parts}
+        is_whole = anatomy.PROSTATE in kinds or kinds >= set(anatomy.ZONES)
+        if is_whole and kinds <= {*anatomy.GLAND_PARTS, *_INNER}:
             return Structure(anatomy.PROSTATE.name, Volume(array, grid), origin=parts[0].origin)
         name, named = "+".join(part.name for part in parts), any(part.named for part in parts)
         return Structure(name, Volume(array, grid), named=named)
@@ -416,9 +453,11 @@ def colours_of(structures: Sequence[Structure]) -> list[Colour]:
 
 
 def common_grid(parts: Sequence[Structure]) -> Grid:
-    """For solids with no scan: the grid of the largest, widened to hold them all."""
+    """For solids with no scan: the finest mask's grid, or the largest's, widened to hold all."""
     grids = [part.voxels().grid for part in parts]
     grid = max(grids, key=lambda each: float(each.extent_mm.prod()))
+    masks = [part.mask.grid for part in parts if part.mask is not None]
+    grid = min(masks, key=lambda each: each.voxel_ml, default=grid)
     if len(grids) == 1:
         return grid
     corners = grid.to_indices(np.concatenate([each.corners for each in grids]))

@@ -22,6 +22,13 @@ def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
+def is_same(one: object, other: object) -> bool:
+    """Whether two inputs are one file, or one object."""
+    if is_path(one) and is_path(other):
+        return Path(one).expanduser().resolve() == Path(other).expanduser().resolve()
+    return one is other
+
+
 def name_of(source: object, role: str) -> str:
     """What to call an input at the start of a message."""
     return str(source) if is_path(source) else f"The {role}"

@@ -4,6 +4,7 @@ Like 3D Slicer, glandfit says `SPACE=LPS` in a header and obeys `SPACE=RAS`.
 """
 
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,11 @@ from glandfit.io.limits import MAX_MESH_BYTES
 
 _HEADER = "glandfit surface in millimetres. SPACE=LPS"
 VTK_SUFFIXES = (".vtk", ".vtp")
+_OBJ_PART = re.compile(
+    rb"^[og][ \t]+(?!default\s)(.*)\n(?=(?:(?![ogf][ \t]).*\n)*+f[ \t])", re.MULTILINE
+)
+"""The name of an object or a group that has faces."""
+_STL_PART = re.compile(rb"^\s*solid[ \t]+(.*)\n\s*facet", re.MULTILINE)
 _SIZE_MM = (1.0, 1000.0)
 
 
@@ -30,6 +36,12 @@ def read_mesh(source: PathLike) -> Structures:
 
     found, notes = read_polydata(path), ()
     whole = replace(whole, lines=[found.points[each] for each in found.lines])
+    for key, values in found.face_data.items():
+        if values.dtype.kind in "iu" and values.ndim == 1 and 1 < len(np.unique(values)) <= 32:
+            # Each label is then a closed surface, and not a patch of one.
+            part = Surface(found.points, found.faces[values == values[0]])
+            if part.is_closed:
+                raise _several(path, f"by its array {key}")
     if len(found.faces):
         surface, notes = _closed(found.points, found.faces, path)
         whole = replace(whole, surface=surface)
@@ -49,6 +61,9 @@ def _triangles(path: Path) -> tuple[Array, Array]:
     import trimesh
 
     data = path.read_bytes()
+    pattern = {".obj": _OBJ_PART, ".stl": _STL_PART}.get(suffix_of(path))
+    if pattern and len(names := {each.strip() for each in pattern.findall(data)}) > 1:
+        raise _several(path, ", ".join(sorted(each.decode(errors="replace") for each in names)[:9]))
     try:
         with np.errstate(invalid="ignore"):
             loaded = trimesh.load_mesh(
@@ -58,6 +73,10 @@ def _triangles(path: Path) -> tuple[Array, Array]:
     except Exception as error:  # Its parsers raise whatever NumPy does on damaged text.
         raise InputError(f"{path} is damaged or is not a mesh. Export it again.") from error
     return vertices * (np.array([-1, -1, 1]) if b"SPACE=RAS" in data[:400] else 1), loaded.faces
+
+
+def _several(path: Path, which: str) -> InputError:
+    return InputError(f"{path} holds several objects ({which}). Export each to a file of its own.")
 
 
 def _closed(vertices: Array, faces: Array, path: Path) -> tuple[Surface, tuple[str, ...]]:

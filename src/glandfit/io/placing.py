@@ -19,7 +19,7 @@ class Placed:
     Attributes:
         structures: Each solid one has a mask on its own box of the grid.
         notes: A sentence for each thing that was cut, left out or interpolated.
-        losses: For each structure, the share of it that is missing from its mask.
+        losses: For each structure, the share of it that its mask has lost or gained.
     """
 
     structures: list[Structure] = field(default_factory=list)
@@ -83,6 +83,9 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
     elif not mask.array.any():
         loss = 1.0
         notes.append(f"{name} is too thin to hold the centre of any voxel, so its mask is empty.")
+    elif structure.mask and abs(change := mask.volume_ml / structure.mask.volume_ml - 1) > 0.02:
+        loss = abs(change)
+        notes.append(f"{name}: moving it onto other voxels changed its volume by {change:+.0%}.")
     result = structure.with_mask(mask)
     if planes is None:
         return result, notes, loss

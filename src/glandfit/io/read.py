@@ -17,6 +17,7 @@ from glandfit.io.files import (
     PathLike,
     existing,
     is_path,
+    is_same,
     name_of,
     stem_of,
     suffix_of,
@@ -209,22 +210,41 @@ def read_structures(
 
 
 def read_together(
-    sources: Sequence[StructureSource], labels: Labels | None = None, *, like: Grid | None = None
+    sources: Sequence[StructureSource], labels: Labels | None = None, *, chosen: int | None = None
 ) -> list[Structures]:
-    """Read several files of one case, with one `labels` for them all.
+    """Read several files of one case, with `labels` for the one label map that needs them.
 
-    Beside a map of several labels, a file with one mask keeps its own name: its label 1 only
-    means "inside". Labels that are left with no name at all are refused.
+    That is the map of several nameless labels. If there is none, it is the mask whose stem says
+    nothing of what it is: in any other, label 1 only means "inside".
+
+    Args:
+        sources: The files. One may be given more than once.
+        labels: As in `"1=PZ,2=TZ"`.
+        chosen: The index of a source that is picked from by number, and so needs no names.
+
+    Raises:
+        InputError: No file is a label map, or `labels` could be meant for more than one.
     """
-    found = [read_structures(each, like=like) for each in sources]
-    if labels is not None:
-        maps = [each.format == "labels" for each in found]
-        several = [is_map and len(each) > 1 for is_map, each in zip(maps, found, strict=True)]
-        if not any(maps):
-            raise InputError("--labels names the labels of a label map, and no input is one.")
-        for index in np.flatnonzero(several if any(several) else maps).tolist():
-            found[index] = read_structures(sources[index], labels)
-    return found
+    found = [read_structures(each) for each in sources]
+    if labels is None:
+        return found
+    if not (maps := [n for n, each in enumerate(found) if each.format == "labels"]):
+        raise InputError("--labels names the labels of a label map, and no input is one.")
+    maps = [n for n in maps if n != chosen] or maps
+    bare = [n for n in maps if not any(each.named for each in found[n])]
+    several = [n for n in bare if len(found[n]) > 1]
+    meant = several or [n for n in bare if found[n][0].kind is None] or bare or maps
+    if not all(is_same(sources[n], sources[meant[0]]) for n in meant):
+        files = " or ".join(dict.fromkeys(found[n].source for n in meant))
+        raise InputError(
+            f"--labels could be meant for {files}. "
+            "Name each first, with `glandfit convert FILE NAMED.seg.nrrd --labels ...`."
+        )
+    named = read_structures(sources[meant[0]], labels)
+    return [
+        named if is_same(each, sources[meant[0]]) else old
+        for each, old in zip(sources, found, strict=True)
+    ]
 
 
 def read_mask(

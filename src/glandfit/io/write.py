@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.geometry import Array, Grid, Structure, Volume
+from glandfit.geometry import Array, Grid, Structure, Surface, Volume
 from glandfit.geometry.smoothing import smooth_surface
 from glandfit.io.files import MESH_SUFFIXES
 from glandfit.io.label_maps import encode_label_map
@@ -82,7 +82,7 @@ def encode_structures(
             "file for each, or choose with --structure."
         )
     (only,) = structures
-    return encode_surface(only.surface or smooth_surface(_with_room(only, grid)), format)
+    return encode_surface(only.surface or _surface(_with_room(only, grid)), format)
 
 
 def renamings(structures: Sequence[Structure], format: str) -> list[str]:
@@ -96,6 +96,13 @@ def renamings(structures: Sequence[Structure], format: str) -> list[str]:
         for each, name in zip(structures, names_of(structures), strict=True)
         if name != each.name
     ]
+
+
+def _surface(mask: Volume) -> Surface:
+    """Smooth, unless that would lose a structure that is only a voxel or so thick."""
+    smooth = smooth_surface(mask)
+    kept = np.count_nonzero(smooth.rasterised(mask.grid).array & mask.array)
+    return smooth if kept > 0.9 * np.count_nonzero(mask.array) else Surface.from_level(mask)
 
 
 def _with_room(structure: Structure, grid: Grid | None) -> Volume:

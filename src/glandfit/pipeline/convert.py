@@ -18,14 +18,17 @@ from glandfit.geometry.structure import common_grid
 from glandfit.io.files import (
     MESH_SUFFIXES,
     PathLike,
+    existing,
     file_names,
     is_path,
+    is_same,
     name_of,
     stem_of,
     suffix_of,
 )
 from glandfit.io.images import Scan, encode_image
-from glandfit.io.output import check_file, check_folder, save_file, save_folder
+from glandfit.io.limits import check_size
+from glandfit.io.output import check_file, save_file
 from glandfit.io.placing import placed
 from glandfit.io.read import format_of, read, read_scan, read_structures, read_together
 from glandfit.io.write import (
@@ -44,7 +47,6 @@ if TYPE_CHECKING:
     from glandfit.io.label_names import Labels
     from glandfit.io.read import StructureSource
 
-KIND = "convert"
 _EXTENSIONS = {"rtstruct": ".dcm", "seg": ".seg.dcm"}
 
 
@@ -113,15 +115,14 @@ def convert(
         >>> done.format, list(done.volumes_ml)
         ('rtstruct', ['mask', 'lesion'])
     """
-    sources: list[Any] = listed(src)
+    sources: list[Any] = [file for each in listed(src) for file in _files_of(each)]
     path, (format, to_folder) = Path(dest).expanduser(), _destination(dest, to)
     if not sources:
         raise InputError("There is nothing to convert. Give at least one file.")
-    if any(
-        is_path(each) and Path(each).expanduser().resolve() == path.resolve() for each in sources
-    ):
+    if any(is_same(each, path) for each in sources):
         raise InputError(f"{path} is the input, which is never changed. Choose another name.")
-    check_folder(path, kind=KIND) if to_folder else check_file(path)
+    if not to_folder:
+        check_file(path)
     wanted = None if series is None else str(series)
     given = [Path(each).resolve() if is_path(each) else None for each in (*sources, like)]
     command = repr((given, structure, wanted, name, to, labels, everything)) * all(given[:-1])
@@ -131,7 +132,11 @@ def convert(
         sources = [image]
         labels = None
 
-    found = read_together([_without_figure(each) for each in sources], labels)
+    sources = [_without_figure(each) for each in sources]
+    # The inputs of a folder are often a cohort, whose maps all have the same labels.
+    found = [read_structures(each, labels) for each in sources] if to_folder else []
+    if not found or any(len(each.solids) < 2 for each in found if labels):
+        found = read_together(sources, labels)
     scan = None
     if like is not None:
         drawn = next(
@@ -164,11 +169,26 @@ def convert(
         for member in each:
             key = f"{file}: {member.name}" if member.name in volumes and to_folder else member.name
             volumes[f"{key} ({len(volumes) + 1})" if key in volumes else key] = member.volume_ml
-    if to_folder:
-        save_folder(path, files, kind=KIND)
-    else:
-        save_file(path, files[path.name], command=command)
+    folder = path if to_folder else path.parent
+    for file in files:
+        if any(is_same(each, folder / file) for each in given):
+            raise InputError(
+                f"{folder / file} is an input, which is never changed. Choose another folder."
+            )
+        check_file(folder / file)
+    for file, data in files.items():
+        save_file(folder / file, data, command=command)
     return Conversion(path, format, volumes, tuple(notes))
+
+
+def _files_of(source: Any) -> list[Any]:
+    """A folder that is not DICOM stands for the files in it, as `convert` splits a set."""
+    if not is_path(source) or not existing(source).is_dir():
+        return [source]
+    from glandfit.io.dicom.files import is_dicom
+
+    files = [each for each in sorted(existing(source).iterdir()) if suffix_of(each) in FORMATS]
+    return files if files and not is_dicom(existing(source)) else [source]
 
 
 def _destination(dest: PathLike, to: str | None) -> tuple[str, bool]:
@@ -318,7 +338,9 @@ def _own_grid(found: list[Structures], format: str) -> Grid | None:
         return grids[0]
     if format in (*MESH_SUFFIXES, *POINT_FILES):
         return None
-    return common_grid([member for each in found for member in each.solids])
+    grid = common_grid([member for each in found for member in each.solids])
+    check_size(grid.shape, "One grid for them all")
+    return grid
 
 
 def _split(found: list[Structures], format: str) -> Iterator[tuple[str, Structures]]:

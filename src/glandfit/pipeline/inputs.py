@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from glandfit.io.read import StructureSource
 
 MIN_MASK_ML = 1.0
+_SUNK_SHARE = 0.4
+"""A structure with more of its surface against the gland lies in it. A neighbour has less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +107,25 @@ def drawn_gland(
             f"{found.source} marks only {drawn.volume_ml:.2g} ml, too little for a gland. Check "
             "that it is the right structure."
         )
-    mask, changes = cleaned(drawn, least_part=GLAND_CHANGE) if clean else (drawn, [])
     is_other, reasons = _identity(chosen, picked=structure is not None)
+    notes = [*found.notes, *result.notes]
+    if chosen.named and not is_other and anatomy.kind_of(chosen.name) is None:
+        notes.append(f"Took {chosen.name!r} as the prostate.")
+    mask, changes = drawn, list[str]()
+    for other, voxels in _cut_out_of(drawn, found) if clean and not is_other else ():
+        if other.kind in (anatomy.LESION, anatomy.GTV, *anatomy.GLAND_PARTS) and structure is None:
+            mask = mask.with_array(mask.array | voxels.array)
+            changes.append(f"Put {other.name} back, which had been cut out of the gland.")
+        elif (
+            other.kind in (None, anatomy.LESION, anatomy.GTV)
+            and other.named
+            and voxels.volume_ml > GLAND_CHANGE * drawn.volume_ml
+        ):
+            text = f"{other.name} seems to be cut out of the gland. Join them with --structure."
+            reasons.append(Reason(text))
+    if clean:
+        mask, cleaning = cleaned(mask, least_part=GLAND_CHANGE)
+        changes += cleaning
     if result.losses[0] > GLAND_CHANGE:
         reasons.append(Reason(f"{' '.join(result.notes)} Check the contour against its scan."))
     sizes = parts_of(mask.cropped().array)[1]
@@ -122,8 +141,27 @@ def drawn_gland(
             mask.with_array(mask.array != drawn.array).axial().array.any((1, 2))
         )
         reasons.append(Reason(f"{text} of it. {' '.join(changes)}", slices=tuple(slices.tolist())))
-    notes = (*found.notes, *result.notes, *changes)
-    return DrawnGland(chosen, mask, is_other, notes, tuple(reasons))
+    return DrawnGland(chosen, mask, is_other, (*notes, *changes), tuple(reasons))
+
+
+def _cut_out_of(gland: Volume, found: Structures) -> Iterator[tuple[Structure, Volume]]:
+    """The file's named masks that are sunk in the gland without sharing a voxel with it.
+
+    A label map has one label a voxel, so painting a lesion there takes it out of the gland.
+    """
+    for other in found.solids:
+        if other.mask is None or not other.named or not gland.grid.meets(other.extent(gland.grid)):
+            continue
+        if not (box := other.box(gland.grid)).array.any():
+            continue
+        box = box.cropped(box.grid.spacing)
+        own, around = box.array, gland.resampled(box.grid, nearest=True).array
+        faces = np.zeros(2)
+        for axis, step in product(range(3), (1, -1)):
+            beside = np.roll(own, step, axis) & ~own
+            faces += np.array([(beside & around).sum(), beside.sum()]) / box.grid.spacing[axis]
+        if faces[0] > _SUNK_SHARE * faces[1] and not (own & around).any():
+            yield other, box.resampled(gland.grid, nearest=True)
 
 
 def _identity(structure: Structure, *, picked: bool) -> tuple[bool, list[Reason]]:
@@ -135,15 +173,16 @@ def _identity(structure: Structure, *, picked: bool) -> tuple[bool, list[Reason]
     kind, name = structure.kind, structure.name
     mentioned = [each for each in anatomy.kinds_named_in(name) if each is not anatomy.PROSTATE]
     # A bare file called `zones_pz_tz` is most likely both.
-    is_whole = set(mentioned) >= set(anatomy.ZONES)
+    is_whole = set(anatomy.ZONES) <= set(mentioned) and anatomy.VESICLES not in mentioned
+    is_else = bool(kind or mentioned or anatomy.is_derived_name(name))
     unknown = structure.named and not picked and not anatomy.is_default_name(name)
-    if kind is anatomy.PROSTATE or is_whole or not (kind or mentioned or unknown):
+    if kind is anatomy.PROSTATE or is_whole or not (is_else or unknown):
         return False, []
     if picked and kind is anatomy.CTV:
         return True, []
     cause = (
         "not the prostate. Give the prostate, or rename it if that is what it is."
-        if kind or mentioned
+        if is_else
         else "which does not say that it is the prostate. If it is, name it with --structure."
     )
     return True, [Reason(f"The structure given as the gland is {name!r}, {cause}")]

@@ -29,7 +29,7 @@ def with_supplied(
     drawn = drawn_gland(found, structure, scan.volume.grid, scan.frame_of_reference)
     parts = found.select(structure) if structure is not None else [chosen]
     if structure is None and chosen not in found.members:
-        parts = found.of_kind(*anatomy.ZONES, anatomy.STROMA)
+        parts = found.of_kind(*anatomy.GLAND_PARTS)
     # The zones that glandfit made belong to the gland as it was before it was edited.
     rest = [
         each
@@ -97,6 +97,13 @@ def with_others(result: Result, added: Sequence[Structure]) -> Result:
 
 def _drawn_zones(gland: Volume, structures: Sequence[Structure]) -> Volume | None:
     """The zones, if a person has drawn either of them. The rest of the gland is the other."""
+    parts = [each for each in structures if each.kind in anatomy.GLAND_PARTS and each.is_solid]
+    if {each.kind for each in parts} >= set(anatomy.ZONES):
+        # What neither holds, such as a lesion that was painted over them, joins the nearer.
+        labels = np.zeros(gland.grid.shape, np.uint8)
+        for each in sorted(parts, key=lambda each: each.kind is anatomy.PERIPHERAL_ZONE):
+            labels[each.voxels(gland.grid).array] = 2 - (each.kind is anatomy.PERIPHERAL_ZONE)
+        return zones_within(gland, gland.with_array(labels))
     for label, kind in enumerate(anatomy.ZONES, PERIPHERAL):
         if drawn := [each for each in structures if each.kind is kind and each.is_solid]:
             inside = np.any([each.voxels(gland.grid).array for each in drawn], 0)

@@ -11,7 +11,7 @@ from glandfit import anatomy, medial
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Structures, Volume
 from glandfit.geometry.smoothing import smooth_surface
-from glandfit.io.files import PathLike, is_path
+from glandfit.io.files import PathLike, is_path, is_same
 from glandfit.io.read import read_scan, read_structures, read_together
 from glandfit.measures.gland import check_psa, measure
 from glandfit.measures.margins import Margin, parse_margins, targets_of
@@ -93,7 +93,8 @@ def segment(
         raise InputError("--us-step and --us-axes are for a model that was trained on ultrasound.")
     groups = [listed(mask), listed(correct), listed(add)]
     sources = [each for group in groups for each in group]
-    files = read_together(sources, labels)
+    by_number = structure is not None and not str(structure).strip("0123456789, ")
+    files = read_together(sources, labels, chosen=0 if by_number else None)
     picked, drawn = None if series is None else str(series), next(iter(files), None)
     if models.modality == "mr":
         image = axial_scan(scan, picked, drawn)
@@ -129,7 +130,7 @@ def segment(
     result = replace(result, name=name or models.structures[0], code=_code(models))
     probability = None
     if supplied:
-        again = [_same(each, mask) for each in listed(add)]
+        again = [is_same(each, mask) for each in listed(add)]
         result, rest = with_supplied(result, supplied[0], structure, name, keep_rest=any(again))
         added = [rest if same else each for each, same in zip(added, again, strict=True)]
         added = [each for each in added if each.members]
@@ -245,12 +246,6 @@ def _completed(
     return replace(
         result, surface=surface, measures=measure(gland, surface, psa=psa), targets=tuple(targets)
     )
-
-
-def _same(one: object, other: object) -> bool:
-    if is_path(one) and is_path(other):
-        return Path(one).expanduser().resolve() == Path(other).expanduser().resolve()
-    return one is other
 
 
 def _code(models: Models) -> anatomy.Code | None:
