@@ -11,7 +11,7 @@ import glandfit
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Volume
 from glandfit.geometry.smoothing import smooth_surface
-from glandfit.io.meshes import encode_surface, read_surface
+from glandfit.io.meshes import encode_surface
 from glandfit.io.read import read_mask
 from glandfit.measures.overlap import dice
 
@@ -179,7 +179,7 @@ def test_meshes_open_in_trimesh_and_give_the_mask_back(tmp_path, suffix):
     assert read_mask(path).centroid == pytest.approx(GLAND.centroid * [-1, -1, 1], abs=0.3)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     with pytest.raises(InputError, match="gland"):
-        read_surface(path)
+        read_mask(path)
 
 
 def test_a_real_mesh_matches_its_label_map(data):

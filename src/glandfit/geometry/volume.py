@@ -78,7 +78,7 @@ class Volume:
 
     def bounds(self) -> tuple[Array, Array]:
         """The start and stop indices of the non-zero voxels. There must be some."""
-        slices = self.array.any((1, 2))
+        slices = np.asarray(self.array.any((1, 2)))
         plane = np.asarray(self.array[slices.argmax() : len(slices) - slices[::-1].argmax()].any(0))
         along = (slices, plane.any(1), plane.any(0))
         first, last = np.array([np.flatnonzero(used)[[0, -1]] for used in along]).T

@@ -12,9 +12,15 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Volume
-from glandfit.io.files import IMAGE_SUFFIXES, NIFTI_SUFFIXES, PathLike, existing, suffix_of
-from glandfit.io.files import is_path as is_path
-from glandfit.io.files import name_of as name_of
+from glandfit.io.files import (
+    IMAGE_SUFFIXES,
+    NIFTI_SUFFIXES,
+    PathLike,
+    existing,
+    is_path,
+    name_of,
+    suffix_of,
+)
 from glandfit.io.limits import check_size
 from glandfit.io.nifti import decode_nifti, encode_nifti
 
@@ -63,12 +69,6 @@ class Scan:
     def frame_of_reference(self) -> str:
         """The DICOM frame of reference, or empty."""
         return self.dicom.frame_of_reference if self.dicom else ""
-
-
-def read_scan(*args: Any, **options: Any) -> Scan:
-    from importlib import import_module
-
-    return import_module("glandfit.io.read").read_scan(*args, **options)
 
 
 def image_scan(volume: Volume, name: str, any_series: bool) -> Scan:

@@ -50,13 +50,6 @@ def read_mesh(source: PathLike) -> Structures:
     return Structures((whole,), str(path), "mesh" if whole.is_solid else "polydata", notes=notes)
 
 
-def read_surface(source: PathLike) -> Surface:
-    """The closed mesh in a file."""
-    if (surface := read_mesh(source)[0].surface) is None:
-        raise InputError(f"{source} has no triangles. Export it as a closed surface.")
-    return surface
-
-
 def _triangles(path: Path) -> tuple[Array, Array]:
     import trimesh
 

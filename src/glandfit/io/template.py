@@ -54,7 +54,7 @@ class Layout:
     @property
     def lattice(self) -> dict[str, tuple[int, int]]:
         """The column and row of each hole, missing ones included, column by column."""
-        return {self.hole(*at): at for at in np.ndindex(len(self.columns), len(self.rows))}  # type: ignore[misc]
+        return {self.hole(*at): at for at in np.ndindex(len(self.columns), len(self.rows))}
 
 
 BUILT_IN = {

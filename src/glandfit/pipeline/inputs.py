@@ -216,10 +216,3 @@ def added_structures(
             names.add(name.casefold())
             members.append(replace(each, name=name))
     return members, notes
-
-
-def mask_of(scan: Scan, source: StructureSource, structure: str | None) -> tuple[Volume, list[str]]:
-    found = drawn_gland(
-        read_structures(source), structure, scan.volume.grid, scan.frame_of_reference
-    )
-    return found.mask, list(found.notes)

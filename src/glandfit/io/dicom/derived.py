@@ -4,7 +4,7 @@ import hashlib
 import io
 import re
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydicom import DataElement, Dataset, FileMetaDataset, uid
@@ -12,14 +12,11 @@ from pydicom.charset import convert_encodings
 
 from glandfit.anatomy import Code
 from glandfit.errors import InputError
-from glandfit.geometry import Structure, Volume
+from glandfit.geometry import Structure
 from glandfit.io.dicom.concepts import NAME_BYTES
 from glandfit.io.dicom.datasets import items, number, parsing, text
-from glandfit.io.dicom.study import Image, Series
+from glandfit.io.dicom.study import Image
 from glandfit.version import __version__
-
-COLOURS = [(255, 196, 0), (230, 57, 70), (42, 157, 244), (82, 183, 136), (199, 125, 255)]
-"""sRGB, for the structures in turn."""
 
 _ALWAYS = (
     "PatientName",
@@ -166,20 +163,6 @@ def distinct_names(names: Iterable[str], most: int) -> list[str]:
             short = f"{line(name, most - 1 - len(str(count)))}_{count}"
         made[short.casefold()] = short
     return list(made.values())
-
-
-def target_kind(name: str) -> str | None:
-    """`GTV`, `CTV` or `PTV`, if a structure's name says that it is one."""
-    found = re.search(r"(?<![A-Z])[GCP]TV", name.upper())
-    return found[0] if found else None
-
-
-def check_on_grid(series: Series, structures: Mapping[str, Volume]) -> None:
-    if not structures:
-        raise InputError("There is no structure to export.")
-    for name, mask in structures.items():
-        if not mask.grid.matches(series.volume.grid):
-            raise ValueError(f"{name} is not on the grid of the series that it refers to.")
 
 
 def decimals(values: Iterable[float], places: int = 9) -> list[str]:

@@ -36,7 +36,8 @@ class Calibration:
 
     def matches(self, other: Calibration) -> bool:
         zeros = [each.start if each.zero is None else each.zero for each in (self, other)]
-        return np.allclose(self.delta_mm, other.delta_mm, rtol=1e-3) and np.allclose(*zeros, atol=1)
+        same_scale = np.allclose(self.delta_mm, other.delta_mm, rtol=1e-3)
+        return same_scale and np.allclose(zeros[0], zeros[1], atol=1)
 
 
 @dataclass(frozen=True, eq=False)

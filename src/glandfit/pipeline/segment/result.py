@@ -33,7 +33,9 @@ FORMAT_VERSION = 1
 KIND = "segment"
 ALL_STRUCTURES = "structures.seg.nrrd"
 _GENERIC_STEM = re.compile(
-    r"(ax(ial)?|tra|t2w?|mri?|scan|image|img|study|series|dicom|[\W\d_])*", re.I
+    r"(ax(ial)?|tra|t2w?|mri?|scan|image|img|study|series|dicom"
+    r"|mask|gland|prostate|seg(mentation)?|labels?|rtstruct|us|trus|ultrasound|[\W\d_])*",
+    re.I,
 )
 
 
