@@ -4,15 +4,17 @@ import json
 import numpy as np
 import pytest
 from browser import chromium, visit  # noqa: F401
-from medial_phantoms import GRID, random_gland
+from medial_phantoms import GRID, pelvis, random_gland
 from phantoms import saved
 
 import glandfit
-from glandfit.geometry import Volume
+from glandfit.geometry import Grid, Volume
 from glandfit.io.tables import encode_table
-from glandfit.pipeline.shape.files import encode_shape_model
+from glandfit.medial import surface_of
+from glandfit.pipeline.shape.files import encode_shape_model, load_any_model
 
 ODD_NAME = "../<b>odd</b>"
+LABELS = "1=Bladder,2=Rectum,3=Prostate"
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +91,40 @@ def test_cohorts_that_cannot_be_analysed_are_refused(cli, folder, tmp_path):
         run = cli("shape", *arguments, "-o", tmp_path / "out")
         assert run.exit_code == 2 and words in run.stderr
         assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def pelves(tmp_path_factory):
+    """Six label maps of three organs, of which the last has no rectum."""
+    folder = tmp_path_factory.mktemp("pelves")
+    for seed in range(6):
+        labels = pelvis(seed)
+        labels.array[labels.array == 2] = 2 * (seed < 5)
+        saved(labels, folder / f"{seed}.nii.gz")
+    return folder
+
+
+def test_several_structures_give_one_model_whose_samples_stay_apart(cli, pelves, tmp_path):
+    out, names = tmp_path / "out", ["Bladder", "Rectum", "Prostate"]
+    chosen = [word for label in "123" for word in ("--structure", label)]
+    options = ("--labels", LABELS, "--lattice", "4x3", "--rounds", 1, "-j1")
+    run = cli("shape", "build", pelves, "-o", out, *chosen, *options)
+    assert run.exit_code == 2 and "LEFT OUT '5'" in run.stderr and "of 5 fits need" in run.stdout
+    rows, model = table(out / "scores.csv"), load_any_model(out)
+    assert list(model.names) == names and model.cases == 5 and not list(out.glob("unfinished*"))
+    assert all(float(row[f"{name}_dice"]) > 0.88 for row in rows[:5] for name in names)
+    assert len(list(out.glob("cases/*/Rectum/surface.ply"))) == 5
+    for scores in model.random_scores(2):
+        surfaces = [surface_of(each) for each in model.figures(scores).values()]
+        grid = Grid.covering(np.concatenate([each.vertices for each in surfaces]), 1.0)
+        assert sum(each.rasterised(grid).array.astype(int) for each in surfaces).max() == 1
+    one = glandfit.fit_shape(pelves / "5.nii.gz", model=out, structure="bladder", labels=LABELS)
+    assert one.dice > 0.93 and one.fit.model.cases == 5
+    with pytest.raises(glandfit.InputError, match="Bladder, Rectum, Prostate"):
+        glandfit.load_shape_model(out)
+
+
+def test_structures_that_cannot_share_a_model_are_refused(pelves):
+    for structures, words in ((["1", "1,3"], "lies inside"), (["1", "Bladder"], "twice")):
+        with pytest.raises(glandfit.InputError, match=words):
+            glandfit.build_shape_model(pelves, structure=structures, labels=LABELS, jobs=1)

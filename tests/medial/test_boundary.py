@@ -17,7 +17,7 @@ from glandfit.medial import (
     to_coordinates,
     to_points,
 )
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.model import nearest_legal
 from glandfit.medial.subdivision import box_mesh
 from glandfit.statistics.procrustes import Similarity
@@ -65,8 +65,8 @@ def test_the_boundary_passes_through_the_spoke_ends_at_right_angles():
     from glandfit.medial.boundary import Atoms
 
     figure = random_figure(1, 1.0)
-    lattice, skin = figure.lattice, skin_of(figure.lattice)
-    points, mesh = skin.controls @ skin.handles(Atoms.fixed(figure)).value, skin.mesh
+    lattice, basis = figure.lattice, basis_of(figure.lattice)
+    points, mesh = basis.controls @ basis.handles(Atoms.fixed(figure)).value, basis.mesh
     for cuts in (8, 16, 32):
         points, mesh = mesh.refinement(box_mesh(lattice, cuts))(points), box_mesh(lattice, cuts)
     nodes = mesh.at(

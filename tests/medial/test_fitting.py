@@ -15,7 +15,7 @@ from glandfit.geometry import Grid, Surface, Volume
 from glandfit.measures.overlap import dice
 from glandfit.medial import Lattice, Regularisation, Settings, fit, generic, surface_of
 from glandfit.medial.bootstrap import bootstrap
-from glandfit.medial.boundary import Atoms, skin_of
+from glandfit.medial.boundary import Atoms, basis_of
 from glandfit.medial.comparison import is_creased
 from glandfit.medial.legality import Barrier
 from glandfit.medial.objective import Objective
@@ -46,7 +46,7 @@ def test_derivatives_agree_with_finite_differences():
     target = as_target(gland(Grid.around(GRID.centre, 36, 2.0)))
     stage = AtomStage(start, SMOOTH, generic().ends)
     barrier = Barrier.around(generic(), (0.8, 1.2), 5)
-    objective = Objective(target, stage, skin_of(start.lattice), 20, barrier)
+    objective = Objective(target, stage, basis_of(start.lattice), 20, barrier)
     at, direction = random.normal(0, 0.02, (2, stage.count))
     edges = objective.edges(objective.at(at))
     here, ahead = (objective.residuals(objective.at(p), edges) for p in (at, at + 1e-6 * direction))
@@ -55,12 +55,12 @@ def test_derivatives_agree_with_finite_differences():
 
 
 def test_the_image_match_is_one_on_a_perfect_edge_and_falls_as_a_gaussian():
-    grid, skin = Grid.around((0, 0, 0), 70, 0.8), skin_of(Lattice())
+    grid, basis = Grid.around((0, 0, 0), 70, 0.8), basis_of(Lattice())
     target = as_target(Volume(np.linalg.norm(grid.points(), axis=-1) < 20, grid))
-    normals = skin.nodes(generic(semi_axes=(1.01, 1.01, 1)))
+    normals = basis.nodes(generic(semi_axes=(1.01, 1.01, 1)))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     for off in (0, 1.5, -3):
-        edges = target.edges((20 + off) * normals, normals, skin.normals(normals)[1], 3.0)
+        edges = target.edges((20 + off) * normals, normals, basis.normals(normals)[1], 3.0)
         assert edges.match == pytest.approx(np.exp(-(off**2) / 18), abs=0.04)
         assert edges.heights.mean() == pytest.approx(20, abs=0.15)
 
@@ -217,7 +217,7 @@ def test_the_point_model_has_a_sound_correspondence_of_its_own():
     assert np.abs(lumpy(first) - 1).mean() < 0.015
     stretched = (first - GRID.centre) * (27 / 24, 15 / 17, 1) + GRID.centre
     assert np.linalg.norm(second - stretched, axis=1).mean() < 0.6
-    mesh = skin_of(MESH).mesh
+    mesh = basis_of(MESH).mesh
     assert not is_creased(first, mesh)
     first[[100, 101]] = first[[101, 100]]
     assert is_creased(first, mesh)

@@ -11,6 +11,7 @@ from phantoms import saved
 import glandfit
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Structure, Surface, Volume
+from glandfit.geometry.contours import trace
 from glandfit.io.dicom.write_rtstruct import encode_rtstruct
 from glandfit.io.meshes import encode_surface
 from glandfit.io.read import read_scan
@@ -163,3 +164,35 @@ def test_samples_are_legal_seeded_and_form_a_cohort(cli, tmp_path):
 def test_a_gland_in_other_units_is_for_review(scale):
     grid = Grid(GRID.shape, GRID.origin, GRID.steps * scale)
     assert "in millimetres" in glandfit.fit_shape(Volume(gland().array, grid)).reasons[0]
+
+
+def test_a_prior_stays_where_a_few_redrawn_slices_say_nothing(tmp_path):
+    prior, wider = glandfit.fit_shape(gland()), gland(radii=(28, 19, 21))
+    painted = Volume(wider.array & np.isin(np.arange(30), (19, 20))[:, None, None], GRID)
+    rings = [ring for each in trace(painted).values() for ring in each]
+    apex = prior.surface.vertices[:, 2] < GRID.centre[2] - 15
+    for source in (np.concatenate(rings), painted, Structure("Prostate", contours=rings)):
+        result = glandfit.fit_shape(source, prior=prior.figure, like=gland())
+        moves = np.linalg.norm(result.surface.vertices - prior.surface.vertices, axis=1)
+        assert moves[apex].max() < 0.3
+        assert result.distance_mm < 0.6 and result.verdict == "pass"
+
+
+def test_vertex_i_of_the_ply_is_the_same_place_in_every_fit(tmp_path):
+    meshes = []
+    for name, mask in (("a", gland()), ("b", gland(radii=(26, 17, 22)))):
+        folder = glandfit.fit_shape(mask).save(tmp_path / name)
+        meshes.append(trimesh.load_mesh(folder / "surface.ply", process=False))
+    assert np.array_equal(meshes[0].faces, meshes[1].faces)
+    stretched = GRID.centre + (meshes[0].vertices - GRID.centre) * (26 / 24, 1, 22 / 21)
+    assert np.linalg.norm(meshes[1].vertices - stretched, axis=1).mean() < 1
+
+
+def test_labels_name_a_bare_map_and_a_dropped_part_is_for_review(tmp_path):
+    array = gland().array.astype(np.uint8)
+    array[1:5, 1:12, 1:12] = 2
+    path = saved(Volume(array, GRID), tmp_path / "map.nii.gz")
+    with pytest.raises(InputError, match="several labels"):
+        glandfit.fit_shape(path)
+    assert glandfit.fit_shape(path, labels="1=Prostate,2=Lesion").verdict == "pass"
+    assert "one solid" in glandfit.fit_shape(path, structure="1,2").reasons[0]

@@ -23,6 +23,7 @@ from glandfit.medial.subdivision import BoxMesh, Stencil, box_mesh
 from glandfit.medial.vectors import cross, dot, length
 
 _OUTERMOST = 0.4
+"""The width of the cells that the barrier watches at the sheet's edge, against the others'."""
 _REACH = 0.5
 """How far the correction of a tangent spreads, as a standard deviation in cells of the lattice."""
 
@@ -58,7 +59,7 @@ class Atoms:
 
 
 @dataclass(frozen=True, eq=False)
-class Skin:
+class Basis:
     """The constant matrices of one lattice. `mesh` is what a fit samples, `fine` what it gives."""
 
     lattice: Lattice
@@ -142,7 +143,8 @@ class Skin:
 
 
 @lru_cache(maxsize=4)
-def skin_of(lattice: Lattice) -> Skin:
+def basis_of(lattice: Lattice) -> Basis:
+    """The matrices that turn a figure of this lattice into its boundary and its sheet."""
     coarse, middle, mesh, fine = (box_mesh(lattice, cuts) for cuts in (1, 2, 4, 8))
     spokes = np.column_stack([lattice.places[lattice.spoke_atoms], lattice.spoke_sides + 1])
     through_ends = np.linalg.inv(coarse.limit().dense())[:, coarse.at(spokes)]
@@ -157,13 +159,28 @@ def skin_of(lattice: Lattice) -> Skin:
     corrections = bumps @ np.linalg.inv(conditions @ bumps)[:, len(ends) :]
 
     controls = np.hstack([plain, corrections, np.zeros((len(plain), lattice.atoms))])
-    return Skin(lattice, mesh, fine, tangents @ plain, controls, limit @ controls)
+    return Basis(lattice, mesh, fine, tangents @ plain, controls, limit @ controls)
+
+
+skin_of = basis_of
 
 
 def surface_of(figure: Figure) -> Surface:
-    """The closed boundary. Vertex i is the same place on every figure of one lattice."""
-    skin = skin_of(figure.lattice)
-    return Surface(skin.spoke_field(figure)[1], skin.fine.triangles)
+    """A figure's closed boundary.
+
+    Args:
+        figure: The figure.
+
+    Returns:
+        A mesh in millimetres, whose vertex i is the same place on every figure of one lattice.
+
+    Example:
+        >>> from glandfit import medial
+        >>> round(medial.surface_of(medial.generic()).volume_ml)
+        32
+    """
+    basis = basis_of(figure.lattice)
+    return Surface(basis.spoke_field(figure)[1], basis.fine.triangles)
 
 
 def _sheet_weights(lattice: Lattice, mesh: BoxMesh, outermost: float = 1.0) -> Array:

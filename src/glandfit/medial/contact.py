@@ -10,7 +10,7 @@ from itertools import combinations, permutations
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import Barrier
 from glandfit.medial.objective import gauss_newton
@@ -23,7 +23,7 @@ from glandfit.statistics.procrustes import Similarity
 _CLEARANCE = 0.025
 """The gap that is opened between two organs, in girths of the thinner."""
 _ROUNDS = 4
-_STAYING = 0.03
+_STAYING = 0.06
 """How firmly the rest of a boundary stays, against the part that is pushed."""
 
 
@@ -72,19 +72,19 @@ class _Body:
 
     @cached_property
     def nodes(self) -> Array:
-        return skin_of(self.figure.lattice).nodes(self.figure)
+        return basis_of(self.figure.lattice).nodes(self.figure)
 
     @cached_property
     def normals(self) -> Array:
-        return skin_of(self.figure.lattice).normals(self.nodes)[0]
+        return basis_of(self.figure.lattice).normals(self.nodes)[0]
 
     @cached_property
     def vertices(self) -> Array:
-        return skin_of(self.figure.lattice).spoke_field(self.figure)[1]
+        return basis_of(self.figure.lattice).spoke_field(self.figure)[1]
 
     @cached_property
     def girth(self) -> float:
-        return skin_of(self.figure.lattice).girth(self.figure)
+        return basis_of(self.figure.lattice).girth(self.figure)
 
     def heights(self, points: Array) -> tuple[Array, Array]:
         """How far each point lies above the nearest node's tangent plane, and that node."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.vectors import dot, length
 
@@ -21,7 +21,21 @@ _EXACT_MM = 1e-6
 
 
 def to_points(figure: Figure, coordinates: Array) -> Array:
-    """(..., 4) object coordinates to (..., 3) patient points."""
+    """Where object coordinates lie in the patient.
+
+    Args:
+        figure: A legal figure.
+        coordinates: (..., 4): u, v, t and τ.
+
+    Returns:
+        (..., 3) points in LPS millimetres.
+
+    Example:
+        >>> from glandfit import medial
+        >>> figure = medial.generic()
+        >>> np.allclose(medial.to_points(figure, np.array([0, 0, 1, 0])), figure.centres[0])
+        True
+    """
     flat = np.reshape(coordinates, (-1, 4))
     points, known = np.full((len(flat), 3), np.nan), np.isfinite(flat).all(1)
     points[known] = _Spokes(figure).at(flat[known])[0]
@@ -29,10 +43,23 @@ def to_points(figure: Figure, coordinates: Array) -> Array:
 
 
 def to_coordinates(figure: Figure, points: Array) -> Array:
-    """(..., 3) patient points to (..., 4) object coordinates; NaN where no spoke is found.
+    """Name points in the patient by the spokes that pass through them.
 
     Inside a legal figure the answer is unique. Outside a hollow of the boundary, the prolonged
     spokes meet in the end, and a point beyond that gets the coordinates of one of them.
+
+    Args:
+        figure: A legal figure.
+        points: (..., 3), in LPS millimetres.
+
+    Returns:
+        (..., 4): u, v, t and τ, or NaN where no spoke is found.
+
+    Example:
+        >>> from glandfit import medial
+        >>> figure = medial.generic()
+        >>> medial.to_coordinates(figure, figure.ends[6]).round(3)
+        array([1., 2., 1., 1.])
     """
     spokes, flat = _Spokes(figure), np.reshape(points, (-1, 3)).astype(float)
     batches = np.split(flat, range(_BATCH, len(flat), _BATCH))
@@ -44,9 +71,9 @@ class _Spokes:
     """The spoke field, bilinear in each cell of the boundary."""
 
     def __init__(self, figure: Figure) -> None:
-        skin = skin_of(figure.lattice)
-        self.mesh = skin.fine
-        self.starts, ends = skin.spoke_field(figure)
+        basis = basis_of(figure.lattice)
+        self.mesh = basis.fine
+        self.starts, ends = basis.spoke_field(figure)
         self.spokes = ends - self.starts
         self.low = np.array([0.0, 0.0, -1.0])
         self.high = np.array([figure.lattice.rows - 1, figure.lattice.columns - 1, 1.0])

@@ -17,12 +17,17 @@ CORONAL = np.array([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]])
 """Rows follow each other toward superior and columns toward left; the top is posterior."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Figure:
     """Atoms in LPS millimetres. Each is a sphere that touches the boundary at two spoke ends.
 
     The paper's frame and object angle follow from the spokes, `r (cos θ b ± sin θ n)`. An atom on
     the rim has a third spoke, `η r b`. The arrays may have leading axes, for a batch of figures.
+
+    Example:
+        >>> figure = glandfit.load_shape_model().mean
+        >>> figure.centres.shape, figure.ends.shape
+        ((16, 3), (44, 3))
     """
 
     lattice: Lattice
@@ -35,6 +40,9 @@ class Figure:
     crests: Array
     """(rim,): η, the length of each crest spoke in radii."""
 
+    def __repr__(self) -> str:
+        return f"<Figure {self.lattice}>"
+
     @classmethod
     def from_frames(
         cls,
@@ -45,6 +53,7 @@ class Figure:
         angles: Array,
         crests: Array,
     ) -> Figure:
+        """The figure with these `frames` and object `angles`, as the paper writes an atom."""
         along = np.cos(angles)[..., None] * frames[..., 0]
         across = np.sin(angles)[..., None] * frames[..., 2]
         return cls(lattice, centres, radii, np.stack([along + across, along - across], -3), crests)
@@ -96,6 +105,7 @@ class Figure:
         return np.stack([along, cross(top, along), top])
 
     def moved(self, pose: Similarity) -> Figure:
+        """The same figure, turned, scaled and shifted."""
         return replace(
             self,
             centres=pose(self.centres),
@@ -125,8 +135,19 @@ def generic(
 ) -> Figure:
     """The neutral starting model: atoms on the medial sheet of an ellipsoid at the origin.
 
-    The rows of `axes` are the directions in which the lattice's rows and columns follow each other
-    and of its top, right-handed. `semi_axes` lie along them, and the last must be the shortest.
+    Args:
+        lattice: By default 4 x 4.
+        semi_axes: In millimetres, along `axes`. The last must be the shortest.
+        axes: Right-handed rows: the directions in which the lattice's rows and columns follow each
+            other, and that of its top.
+
+    Returns:
+        A legal figure.
+
+    Example:
+        >>> from glandfit import medial
+        >>> medial.generic(medial.Lattice(3, 5))
+        <Figure 3x5>
     """
     lattice = lattice or Lattice()
     semi = np.asarray(semi_axes, float)

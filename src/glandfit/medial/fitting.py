@@ -9,7 +9,7 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Surface, Volume
-from glandfit.medial.boundary import skin_of, surface_of
+from glandfit.medial.boundary import basis_of, surface_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import Barrier, Legality, legality_of
 from glandfit.medial.model import ShapeModel, nearest_legal
@@ -114,9 +114,9 @@ def fit(
         pose = Similarity(scale, turn, target.centre - scale * turn @ model.mean.ends.mean(0))
         found = _from_pose(target, model, pose, settings, optimiser)
     figure, smooth, turn = found
-    skin = skin_of(figure.lattice)
-    boundary = skin.nodes(figure)
-    match = target.edges(boundary, *skin.normals(boundary), NARROW * skin.girth(figure)).match
+    basis = basis_of(figure.lattice)
+    boundary = basis.nodes(figure)
+    match = target.edges(boundary, *basis.normals(boundary), NARROW * basis.girth(figure)).match
     return Fit(figure, smooth, match, model, turn)
 
 
@@ -167,11 +167,11 @@ def _from_prior(
     away = target.centre - prior.ends.mean(0)
     away = away if length(away) > prior.size / 2 else np.zeros(3)
     if isinstance(target, PointTarget):
-        skin = skin_of(prior.lattice)
-        nodes = skin.nodes(prior)
+        basis = basis_of(prior.lattice)
+        nodes = basis.nodes(prior)
         # A few outlines at one end have their centre far from the organ's, and are still on it.
         if not away.any() or np.median(distances(target.points, nodes).min(1)) < prior.size / 3:
-            away = common_shift(nodes, skin.normals(nodes)[0], target.points, prior.size)
+            away = common_shift(nodes, basis.normals(nodes)[0], target.points, prior.size)
             target = SumTarget([target, HeldTarget(nodes + away, target.points, prior.size)])
     pose = replace(pose, translation=pose.translation + away)
     return _from_pose(target, centred, pose, settings, optimiser)

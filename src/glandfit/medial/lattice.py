@@ -16,7 +16,18 @@ _HEADINGS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 @dataclass(frozen=True)
 class Lattice:
-    """Atoms are numbered row by row. Spokes: every top one, every bottom one, then the crest's."""
+    """The rows and columns of a figure's atoms.
+
+    Atoms are numbered row by row. Spokes: every top one, every bottom one, then the crest's.
+
+    Raises:
+        InputError: It has under two rows or columns, or over 144 atoms.
+
+    Example:
+        >>> from glandfit import medial
+        >>> medial.Lattice(6, 4).atoms
+        24
+    """
 
     rows: int = 4
     columns: int = 4
@@ -33,6 +44,7 @@ class Lattice:
 
     @property
     def atoms(self) -> int:
+        """How many there are."""
         return self.rows * self.columns
 
     @cached_property

@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import Atoms, skin_of
+from glandfit.medial.boundary import Atoms, basis_of
 from glandfit.medial.figure import Figure, generic
 from glandfit.medial.jets import Jet
 from glandfit.medial.lattice import Lattice
@@ -28,7 +28,7 @@ _CRAMPED = 0.7
 
 @dataclass(frozen=True)
 class Legality:
-    """Counts of the boundary's cells."""
+    """How many cells of a figure's boundary are illegal, from `legality_of`."""
 
     folds: int
     """Those that face inward."""
@@ -37,12 +37,26 @@ class Legality:
 
     @property
     def legal(self) -> bool:
+        """Whether there are neither folds nor crossings."""
         return not (self.folds or self.crossings)
 
 
 def legality_of(figure: Figure) -> Legality:
-    skin = skin_of(figure.lattice)
-    c0, c1, c2 = _jacobian(*_cells(*skin.spoke_field(figure), skin.fine.quads))
+    """Test whether a figure's boundary folds, or its spokes cross.
+
+    Args:
+        figure: The figure.
+
+    Returns:
+        The counts of both, and `legal` if there are none.
+
+    Example:
+        >>> from glandfit import medial
+        >>> medial.legality_of(medial.generic())
+        Legality(folds=0, crossings=0)
+    """
+    basis = basis_of(figure.lattice)
+    c0, c1, c2 = _jacobian(*_cells(*basis.spoke_field(figure), basis.fine.quads))
     lowest = np.clip(-c1 / (2 * np.where(c2 > 0, c2, np.inf)), _NEAREST, 1)
     folded = ~(c0 + c1 + c2 > 0)
     crossed = c0 + lowest * (c1 + lowest * c2) <= 0
@@ -74,9 +88,9 @@ class Barrier:
 
     def residuals(self, handles: Jet) -> Jet:
         """One for each cell that is outside the band, at the depth where it is furthest outside."""
-        skin = skin_of(self.lattice)
-        starts, ends = skin.watched
-        a, da, b, db, spoke = _cells(starts @ handles.value, ends @ handles.value, skin.mesh.quads)
+        basis = basis_of(self.lattice)
+        starts, ends = basis.watched
+        a, da, b, db, spoke = _cells(starts @ handles.value, ends @ handles.value, basis.mesh.quads)
         room = _POWERS @ _jacobian(a, da, b, db, spoke) / self.usual
         excess = room - np.clip(room, *self.band)
         near = np.flatnonzero(excess.any(0))
@@ -94,9 +108,9 @@ class Barrier:
 @lru_cache(maxsize=4)
 def _cell_weights(lattice: Lattice) -> Array:
     """(cells, handles, 5): `_cells` as a linear map of the handles."""
-    skin = skin_of(lattice)
-    starts, ends = (each.astype(np.float32) for each in skin.watched)
-    parts = _cells(starts, ends, skin.mesh.quads)
+    basis = basis_of(lattice)
+    starts, ends = (each.astype(np.float32) for each in basis.watched)
+    parts = _cells(starts, ends, basis.mesh.quads)
     return np.stack(parts, 1).transpose(0, 2, 1)
 
 
@@ -106,10 +120,10 @@ def _generic_jacobians(lattice: Lattice) -> Array:
 
 
 def _jacobians(figure: Figure) -> Array:
-    skin = skin_of(figure.lattice)
-    handles = skin.handles(Atoms.fixed(figure)).value
-    starts, ends = skin.watched
-    cells = _cells(starts @ handles, ends @ handles, skin.mesh.quads)
+    basis = basis_of(figure.lattice)
+    handles = basis.handles(Atoms.fixed(figure)).value
+    starts, ends = basis.watched
+    cells = _cells(starts @ handles, ends @ handles, basis.mesh.quads)
     return _POWERS @ _jacobian(*cells)
 
 

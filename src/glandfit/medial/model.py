@@ -12,7 +12,7 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array
-from glandfit.medial.boundary import Atoms, skin_of
+from glandfit.medial.boundary import Atoms, basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.lattice import Lattice
 from glandfit.medial.legality import legality_of
@@ -33,13 +33,21 @@ _INNER_SHARE = 0.005
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShapeModel:
-    """Shape without position, rotation and size. The mean has the cohort's usual size and tilt."""
+    """A mean figure and its modes of variation, without position, rotation and size.
+
+    The mean has the cohort's usual size and tilt.
+
+    Example:
+        >>> model = glandfit.load_shape_model()
+        >>> model.scores(model.figure(np.array([1.0, -2.0])))[:2].round()
+        array([ 1., -2.])
+    """
 
     mean: Figure
     modes: Array
     """(k, d): tangent vectors at the mean, orthonormal by `metric`."""
     deviations: Array
-    """(k,): the cohort's standard deviation along each mode, in millimetres, falling."""
+    """(k,): the cohort's standard deviation along each mode, falling, in millimetres."""
     space: SpaceName = "symmetric"
     total_variance: float = 0.0
     cases: int = 0
@@ -56,6 +64,7 @@ class ShapeModel:
 
     @classmethod
     def without_modes(cls, mean: Figure, space: SpaceName = "symmetric") -> ShapeModel:
+        """The model that knows only a figure to start from."""
         return cls(mean, np.empty((0, SPACES[space].log(mean, mean).size)), np.empty(0), space)
 
     def __repr__(self) -> str:
@@ -71,6 +80,7 @@ class ShapeModel:
         return axes if solid is None or self.template is None else self.template.turn(solid, axes)
 
     def truncated(self, modes: int) -> ShapeModel:
+        """The same with only its first modes."""
         return replace(self, modes=self.modes[:modes], deviations=self.deviations[:modes])
 
     @property
@@ -120,6 +130,7 @@ class ShapeModel:
         return truncated_normal((count, len(self.modes[:modes])), seed)
 
     def to_section(self) -> dict[str, Any]:
+        """The section of its model file."""
         mean = self.mean
         return {
             "format_version": FORMAT_VERSION,
@@ -142,6 +153,7 @@ class ShapeModel:
 
     @classmethod
     def from_section(cls, section: Mapping[str, Any]) -> ShapeModel:
+        """The inverse of `to_section`, for any format so far. A damaged one is an `InputError`."""
         damaged = InputError("The shape model is damaged. Copy it again, or build a new one.")
         try:
             if section["format_version"] > FORMAT_VERSION:
@@ -236,10 +248,10 @@ def boundary_metric(mean: Figure, space: SpaceName) -> Array:
     A round organ's atoms can move far and change its boundary little. In the space's own metric
     the first modes are spent on that, and not on what a mask shows.
     """
-    skin, count = skin_of(mean.lattice), SPACES[space].log(mean, mean).size
-    handles = skin.handles(Atoms.nudged(partial(SPACES[space].exp, mean), np.zeros(count)))
-    normals, areas = skin.normals(skin.boundary @ handles.value)
-    moves = handles.mixed(skin.boundary).projected(normals[:, None]).flat().slope.astype(float)
+    basis, count = basis_of(mean.lattice), SPACES[space].log(mean, mean).size
+    handles = basis.handles(Atoms.nudged(partial(SPACES[space].exp, mean), np.zeros(count)))
+    normals, areas = basis.normals(basis.boundary @ handles.value)
+    moves = handles.mixed(basis.boundary).projected(normals[:, None]).flat().slope.astype(float)
     return (moves.T * areas) @ moves + _INNER_SHARE / mean.lattice.atoms * np.eye(count)
 
 
@@ -256,6 +268,7 @@ def nearest_legal(figure: Figure, legal: Figure) -> Figure:
 
 
 def truncated_normal(shape: tuple[int, ...], seed: int) -> Array:
+    """Standard normal values, each drawn again until it is within `LIMIT`."""
     random = np.random.default_rng(seed)
     values = random.standard_normal(shape)
     while (far := np.abs(values) > LIMIT).any():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import Skin
+from glandfit.medial.boundary import Basis
 from glandfit.medial.figure import Figure
 from glandfit.medial.jets import Jet
 from glandfit.medial.legality import Barrier
@@ -33,26 +33,26 @@ class State:
 class Objective:
     target: Target
     stage: Stage
-    skin: Skin
+    basis: Basis
     width: float
     """The standard deviation of the image match's kernel, in millimetres."""
     barrier: Barrier
 
     def at(self, parameters: Array) -> State:
-        atoms, lattice = self.stage.atoms(parameters), self.skin.lattice
-        handles = self.skin.handles(atoms)
+        atoms, lattice = self.stage.atoms(parameters), self.basis.lattice
+        handles = self.basis.handles(atoms)
         terms = self.stage.penalties(parameters, atoms, handles)
         penalties = Jet.joined([*terms, self.barrier.residuals(handles)])
-        boundary = self.skin.boundary @ handles.value
+        boundary = self.basis.boundary @ handles.value
         return State(parameters, atoms.figure(lattice), handles, boundary, penalties)
 
     def edges(self, state: State) -> Edges:
-        return self.target.edges(state.boundary, *self.skin.normals(state.boundary), self.width)
+        return self.target.edges(state.boundary, *self.basis.normals(state.boundary), self.width)
 
     def residuals(self, state: State, edges: Edges) -> Jet:
         """Of all the terms, with the image match taken as the distances to `edges`."""
         pull = (np.sqrt(edges.weights)[:, None] * edges.normals).astype(np.float32)
-        weights, slope = self.skin.single[edges.nodes], state.handles.slope
+        weights, slope = self.basis.single[edges.nodes], state.handles.slope
         moves = (weights @ slope.reshape(len(slope), -1)).reshape(len(pull), 3, -1)
         match = Jet(edges.residuals(state.boundary), np.einsum("ni,nik->nk", pull, moves))
         return Jet.joined([match, state.penalties])

@@ -14,7 +14,7 @@ from glandfit.medial.vectors import length
 
 @dataclass(frozen=True)
 class Regularisation:
-    """The weights gamma of the four terms."""
+    """The weights gamma of the four terms that keep a lattice regular."""
 
     dist: float = 0.02
     """Neighbours are evenly spaced."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import Skin, skin_of
+from glandfit.medial.boundary import Basis, basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import Barrier, legality_of
 from glandfit.medial.model import ShapeModel, nearest_legal
@@ -52,11 +52,11 @@ class Search:
     @cached_property
     def girth(self) -> float:
         """The length, in millimetres, of which each kernel's width is a share."""
-        return self._skin.girth(self.usual)
+        return self._basis.girth(self.usual)
 
     @property
-    def _skin(self) -> Skin:
-        return skin_of(self.usual.lattice)
+    def _basis(self) -> Basis:
+        return basis_of(self.usual.lattice)
 
     def figural(self, model: ShapeModel, pose: Similarity, anchors: Array | None) -> Figure:
         """Move the pose and the modes, from the mean in a pose.
@@ -68,7 +68,7 @@ class Search:
         slide = None if anchors is None else Slide.of(self.usual, anchors, _FIGURAL_SLIDE)
         stage = FiguralStage(model, pose, spreads, self.target.evidence, slide)
         target = self.target.thinned(3) if settings.smooth else self.target
-        narrow = Objective(target, stage, self._skin, NARROW * self.girth, self.barrier)
+        narrow = Objective(target, stage, self._basis, NARROW * self.girth, self.barrier)
         posed = np.zeros(POSE)
         if anchors is None:
             wide = replace(narrow, width=_WIDE * self.girth)
@@ -101,6 +101,6 @@ class Search:
         stage = AtomStage(figure, weights, anchors)
         barrier = replace(self.barrier, band=weights.band, weight=weights.legality)
         target = self.target.thinned(weights.stride)
-        objective = Objective(target, stage, self._skin, weights.width * self.girth, barrier)
+        objective = Objective(target, stage, self._basis, weights.width * self.girth, barrier)
         start = np.zeros(stage.count) if parameters is None else parameters
         return self.optimiser(objective, start, self.settings.tolerance)

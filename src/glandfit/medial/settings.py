@@ -96,7 +96,7 @@ TUBE_SMOOTH = AtomWeights(
 TUBE_DETAILED = replace(
     DETAILED, typicality=0.002, slide=0.02, regularisation=None, band=(0.3, 10.0)
 )
-YIELDING = replace(TUBE_DETAILED, slide=0.01, stiffness=0.005, band=(0.4, 3.0), width=0.08)
+YIELDING = replace(TUBE_DETAILED, slide=0.1, stiffness=0.005, band=(0.4, 3.0), width=0.08)
 """For an organ that gives way to its neighbour."""
 
 

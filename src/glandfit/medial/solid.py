@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.vectors import dot, matrix_root
 
@@ -47,10 +47,10 @@ class Solid:
     @classmethod
     def of(cls, figure: Figure) -> Solid:
         """The inside of a figure, as cones from its middle to each node of its boundary."""
-        skin = skin_of(figure.lattice)
-        nodes = skin.nodes(figure)
+        basis = basis_of(figure.lattice)
+        nodes = basis.nodes(figure)
         middle = nodes.mean(0)
-        cones = dot(skin.area_vectors(nodes), nodes - middle)
+        cones = dot(basis.area_vectors(nodes), nodes - middle)
         points = middle + _DEPTHS[:, None, None] * (nodes - middle)
         return cls(points.reshape(-1, 3), np.outer(_SHARES, cones).ravel())
 

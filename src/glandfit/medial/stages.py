@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import Atoms, skin_of
+from glandfit.medial.boundary import Atoms, basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.jets import Jet
 from glandfit.medial.model import ShapeModel
@@ -119,7 +119,7 @@ class AtomStage:
         ]
         if weights.regularisation is None:
             return terms
-        ripples = handles[skin_of(lattice).corrections].length().flat()
+        ripples = handles[basis_of(lattice).corrections].length().flat()
         scale = np.sqrt(weights.smoothness / len(ripples.value)) / self.start.radii.mean()
         regular = weights.regularisation.residuals(lattice, atoms, self._diameter)
         return [*terms, ripples * scale, *regular]

@@ -18,7 +18,7 @@ from glandfit.medial.tubes import Tube
 
 _SLENDER = 2.3
 """An organ that is more diameters long than this is fitted as a tube."""
-_MOST_MEASURED = 40
+_MOST_MEASURED = 20
 
 
 def generic_model(
@@ -88,7 +88,7 @@ def _as_tubes(targets: Sequence[Target]) -> tuple[float, Array]:
     A round tube's sheet could lie any way, so it lies from right to left where it can.
     """
     masks = [each for each in targets if isinstance(each, MaskTarget)]
-    masks = masks[:: max(1, len(masks) // _MOST_MEASURED)]
+    masks = masks[:: len(masks) // _MOST_MEASURED + 1]
     if not masks:
         return 1.0, np.eye(3)
     along = _principal_axes(_mean_ellipsoid(masks, [each.axes for each in masks]))[2]

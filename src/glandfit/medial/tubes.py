@@ -109,14 +109,8 @@ class Tube:
         top = np.column_stack([0.8 * ends, wide * np.sin(angles) - sheet, thick * np.cos(angles)])
         top[ends != 0, 1:] *= 0.8
         radii = length(top)
-        crests = (
-            np.where(
-                ends != 0,
-                np.hypot(ends, (wide - np.abs(sheet)) * column * 0.8),
-                wide - np.abs(sheet),
-            )
-            / radii
-        )
+        side = wide - np.abs(sheet)
+        crests = np.where(ends != 0, np.hypot(ends, 0.8 * side * column), side) / radii
         frames = rows.frames[row]
         directions = unit(np.einsum("sai,aij->saj", [top, top * (1, 1, -1)], frames))
         centres = rows.centres[row] + sheet[:, None] * frames[:, 1]
@@ -134,7 +128,7 @@ def _way_along(solid: Solid, toward: Array) -> Array:
     """
     points, weights = solid.points, solid.weights
     every = slice(None, None, 2 * (len(points) // _LANDMARKS // 2) + 1)
-    reach = 1.0 * np.cbrt(weights.sum() / len(points[every]))
+    reach = np.cbrt(weights.sum() / len(points[every]))
     near = np.exp(-0.5 * (distances(points, points[every]) / reach) ** 2) * weights[every] + 1e-9
     links = near[every] * weights[every, None]
     scales = links.sum(1) ** -0.5

@@ -45,6 +45,7 @@ LEAST_DICE = 0.9
 _GOOD_DICE = 0.95
 """A figure without a model that falls short of this is tried the other way: as a tube, or not."""
 _CUT_SHARE = 0.08
+_LEAST_TYPICALITY = 1e-4
 _VOLUME_FACTOR = 12.0
 _STRAY_SHARE = 0.15
 """A point further than this many of the shape's radii from the fitted boundary is a stray."""
@@ -305,7 +306,13 @@ def mask_reasons(fit: Fit, view: Grid, dice: float) -> Iterator[str]:
 
 
 def size_reasons(fit: Fit) -> Iterator[str]:
-    """The fit takes out size, so a file in other units would fit as well as any."""
+    """Why a fit may be of something else than its model's organ, however close it is."""
+    if fit.typicality is not None and fit.typicality < _LEAST_TYPICALITY:
+        yield (
+            "Fewer than 1 in 10,000 of the model's shapes are as unusual as this. Check that it is "
+            "the same organ; for another, use --lattice auto."
+        )
+    # The fit takes out size, so a file in other units would fit as well as any.
     volume, usual = fit.surface.volume_ml, medial.surface_of(fit.model.mean).volume_ml
     if not 1 / _VOLUME_FACTOR < volume / usual < _VOLUME_FACTOR:
         yield (
