@@ -4,7 +4,8 @@
 
 The folds' networks together label the scans that have no mask, and the zones of the scans that
 have none. The shipped network goes on from the first fold's, on all of that and the experts' masks.
-Its expected Dice is learnt from what each fold's network does on the cases that it never saw.
+Its expected Dice is learnt from what each fold's network does on the cases that it never saw,
+and is then shifted by how much surer it is than they are, on scans that are kept from them all.
 """
 
 import sys
@@ -22,14 +23,16 @@ from glandfit.cohort.discovery import read_cohort
 from glandfit.io.archive import encode_archive
 from glandfit.io.read import read_scan
 from glandfit.measures.overlap import dice
+from glandfit.network.calibration import features
 from glandfit.network.prediction import look_at, predict, sigmoid
 from glandfit.network.quantisation import quantised
 from glandfit.network.task import PERIPHERAL, Labelled
 from glandfit.network.training import train
 from glandfit.pipeline.models import SHIPPED
 
-STEPS, PACE = 8000, 0.7
+STEPS, PACE = 7000, 0.7
 UNLABELLED = ("promise12-unlabelled", "radboud")
+UNSEEN_EVERY = 4
 LEAST_AGREEMENT = 0.9
 """A scan is left out if any network's gland has a lower Dice than this with their mean."""
 MODEL_LABELLED_WEIGHT = 0.7
@@ -54,8 +57,8 @@ def expert_labelled(teachers):
             yield replace(case, zones=divided(gland.cropped(5.0), views))
 
 
-def model_labelled(teachers):
-    for case in (each for name in UNLABELLED for each in read_cohort(DATA / name, "scans")):
+def model_labelled(cases, teachers):
+    for case in cases:
         scan = read_scan(case.image).volume
         found = [predict(scan, each) for each in teachers]
         if None in found:
@@ -71,12 +74,28 @@ def model_labelled(teachers):
             yield Labelled(scan, {GLAND: gland}, zones, MODEL_LABELLED_WEIGHT)
 
 
+def change_of_features(cases, model, teachers):
+    """How much surer the model is than the folds' networks, of scans that none of them has seen."""
+    changes = []
+    for case in cases:
+        scan = read_scan(case.image).volume
+        ours, *theirs = (features(predict(scan, each)) for each in (model, *teachers))
+        changes.append(ours - np.mean(theirs, 0))
+    print("Its features differ by", np.mean(changes, 0).round(3))
+    return np.mean(changes, 0)
+
+
 def main():
     teachers = [network(fold) for fold in FOLDS]
-    cases = [*expert_labelled(teachers), *model_labelled(teachers)]
+    unlabelled = [each for name in UNLABELLED for each in read_cohort(DATA / name, "scans")]
+    unseen = unlabelled[1::UNSEEN_EVERY]
+    taught = [each for each in unlabelled if each not in unseen]
+    cases = [*expert_labelled(teachers), *model_labelled(taught, teachers)]
     checkpoint = BUILD / "folds" / "shipped.checkpoint"
     model = train(cases, TASK, steps=STEPS, start=teachers[0], pace=PACE, checkpoint=checkpoint)
-    model = replace(quantised(model, cases), calibration=calibration(FOLDS))
+    model = quantised(model, cases)
+    learnt = calibration(FOLDS).shifted(change_of_features(unseen, model, teachers))
+    model = replace(model, calibration=learnt)
     (SHIPPED / "network.model").write_bytes(encode_archive({"network": model.to_section()}))
     print(f"Trained on {model.cases} scans")
 

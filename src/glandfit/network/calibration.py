@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,11 +14,9 @@ if TYPE_CHECKING:
     from glandfit.network.prediction import Prediction
 
 GOOD_DICE = 0.85
-"""A contour below this should be reviewed."""
+"""A contour passes only if the low end of its expected Dice is at least this."""
 RANGE = (0.05, 0.95)
 """The quantiles that bound an expected Dice."""
-RISK = 0.15
-"""A contour passes if the chance that its Dice is under `GOOD_DICE` is less than this."""
 PENALTY = 0.01
 """Of the ridge regression, for each result, on features of unit variance."""
 
@@ -48,13 +46,11 @@ class Calibration:
     Attributes:
         weights: A constant, and then one for each of `features`.
         misses: What to add to its answer for the median, the low end and the high end.
-        review_below: The expected Dice under which a contour does not pass.
         cases: How many cases it was learnt from, each both as it is and degraded.
     """
 
     weights: tuple[float, ...]
     misses: tuple[float, ...]
-    review_below: float
     cases: int
 
     @classmethod
@@ -69,15 +65,20 @@ class Calibration:
             own = names == name
             weights = _regression(features[~own], errors[~own])
             missed[own] = errors[own] - weights[0] - features[own] @ weights[1:]
-        middle, low, high, risky = np.quantile(missed, [0.5, *RANGE[::-1], 1 - RISK])
+        misses = np.quantile(missed, [0.5, *RANGE[::-1]])
         return cls(
             tuple(_regression(features, errors).round(5).tolist()),
-            tuple(np.round([middle, low, high], 5).tolist()),
-            round(float(1 - (1 - GOOD_DICE) * np.exp(middle - risky)), 3),
+            tuple(misses.round(5).tolist()),
             len(set(names)),
         )
 
+    def shifted(self, change: Array) -> Calibration:
+        """For a network that is as accurate, and whose features are higher by `change`."""
+        constant = round(float(self.weights[0] - change @ self.weights[1:]), 5)
+        return replace(self, weights=(constant, *self.weights[1:]))
+
     def expected(self, features: Array) -> ExpectedDice:
+        """For a prediction with these `features`."""
         error = self.weights[0] + features @ self.weights[1:] + np.array(self.misses)
         return ExpectedDice(*(1 - np.exp(np.minimum(error, 0))).round(3).tolist())
 

@@ -22,8 +22,8 @@ SURVEY_PIXELS = 300_000
 """A larger view is run in overlapping slabs, to bound the memory."""
 OVERLAP = 3
 WIDER = 1.1
-LOGIT_BIAS = 0.2
-"""Added to the gland's mean logits, which puts its boundary at a probability of 0.45."""
+LOGIT_BIAS = 0.1
+"""Added to the gland's mean logits, which puts its boundary at a probability of 0.475."""
 SMALLEST_PART = 0.1
 """A part of a structure is kept if it has this share of the largest part's volume."""
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from glandfit.anatomy import PROSTATE
 from glandfit.geometry import Array, Volume
-from glandfit.network.calibration import mismatch
+from glandfit.network.calibration import GOOD_DICE, mismatch
 from glandfit.network.task import MODALITIES
 from glandfit.network.views import thinned
 from glandfit.pipeline.verdict import Reason
@@ -38,8 +38,8 @@ LEAST_CONFIDENCE = 0.8
 """Under this, the network has found no gland."""
 ROUGH_CONFIDENCE, ROUGH_MISMATCH = 0.88, 0.08
 """Without a calibration, a network is doubted only beyond these."""
-FOREIGN_LOGIT = 2.0
-"""A score above this fails the gland, and one above its negative asks for review."""
+DOUBTFUL_LOGIT, FOREIGN_LOGIT = -1.0, 2.0
+"""That slices are turned or not T2: above the first asks for review, and above the second fails."""
 LEAST_TEXTURE = 0.035
 """The glands of PROMISE12 have 0.06 or more, and noisy fluid has 0.02."""
 SCATTER_MM = 5.0
@@ -167,13 +167,13 @@ def about_anatomy(prediction: Prediction) -> Iterator[Reason]:
     view = prediction.mean
     levels, turned, foreign = view.scores[view.gland.array.any((1, 2))].T
     rise = level_rise(levels)
-    if foreign.mean() > -FOREIGN_LOGIT:
+    if foreign.mean() > DOUBTFUL_LOGIT:
         yield Reason(
             "The contrast is not that of a T2 scan. It may be an ADC map, a T1 or a CT. "
             f"{_WHAT_TO_CHECK}",
             fatal=foreign.mean() > FOREIGN_LOGIT,
         )
-    elif turned.mean() > -FOREIGN_LOGIT:
+    elif turned.mean() > DOUBTFUL_LOGIT:
         yield Reason(
             "The rectum does not seem to lie behind the gland, so the header may have the slices "
             "turned or upside down. Correct the scan's orientation, or export it again.",
@@ -226,8 +226,8 @@ def about_accuracy(finding: Finding) -> Iterator[Reason]:
     confidence = prediction.mean.confidence
     if confidence < LEAST_CONFIDENCE and models.modality == "mr" and models.is_prostate:
         yield nothing_found(models)
-    elif expected and (learnt := models.network.calibration):
-        if expected.value < learnt.review_below:
+    elif expected:
+        if expected.low < GOOD_DICE:
             yield Reason(
                 f"The contour's expected Dice is {expected.value:.2f}, and may be as low as "
                 f"{expected.low:.2f}. Start with the slices listed. {_HOW_TO_CORRECT}"

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from glandfit.io.images import Scan
     from glandfit.medial import Fit
 
+PERIPHERAL_BIAS = 0.7
+"""A voxel is peripheral zone from a probability of a third, which keeps a thin zone whole."""
 MOST_PARTS = 4
 """Of a structure that is not the gland, such as the two femurs under one name."""
 
@@ -177,5 +179,5 @@ def _zones(gland: Volume, peripheral: Volume) -> Volume:
     box = tuple(map(slice, start, stop))
     logits = peripheral.resampled(gland.grid.window(start, stop), fill="edge").array
     labels = np.zeros(gland.grid.shape, np.uint8)
-    labels[box] = np.where(logits > 0, np.uint8(1), np.uint8(2)) * gland.array[box]
+    labels[box] = np.where(logits > -PERIPHERAL_BIAS, np.uint8(1), np.uint8(2)) * gland.array[box]
     return gland.with_array(labels)
