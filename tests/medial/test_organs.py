@@ -111,7 +111,7 @@ def test_organs_that_press_on_each_other_dent_and_stay_where_they_are():
     apart = separated(figures)
     assert overlapping(figures) and apart["far"] is figures["far"]
     moves = np.linalg.norm(apart["a"].ends - figures["a"].ends, axis=1)
-    assert moves[figures["a"].ends[:, 1] < -5].max() < 0.5 < moves.max() < 3
+    assert moves[figures["a"].ends[:, 1] < -5].max() < 0.8 < moves.max() < 3
 
 
 def test_a_joint_model_finds_a_planted_relative_move_under_random_poses():

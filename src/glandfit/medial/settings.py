@@ -53,7 +53,7 @@ class AtomWeights:
         """For the pass that then holds them there, which keeps the lattice regular by itself."""
         return replace(
             self,
-            slide=8 * self.slide,
+            slide=15 * self.slide,
             regularisation=None,
             legality=1.4 * self.legality,
             width=0.6 * self.width,
