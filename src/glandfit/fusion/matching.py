@@ -27,6 +27,9 @@ POSE = ("pitch", "turn", "turn", "shift", "shift", "shift")
 CLEAN_MM, CLINICAL_MM = 0.8, 1.7
 """Disagreements up to which contours count as clean, and from which they count as clinical."""
 
+FEW_POINTS = 30
+"""Fewer than this are clicks, and no outline."""
+
 _PITCHES = (-0.25, 0.0, 0.25)
 _MR_CELL, _ROUGH_CELL, _FINAL_CELL = 0.09, 0.4, 0.21
 _MOST_POINTS = 900
@@ -221,8 +224,8 @@ class Problem:
             if deviation:
                 covariance += np.outer(deviation**2 * size, size) * correlations
         self.precision = cv2.invert(covariance, flags=cv2.DECOMP_CHOLESKY)[1]
-        # Loose points could slide anywhere over the gland, but their box's middle is near its own.
-        motion = {**priors.motion, "shift": (0.0, 0.2 if outline.normals is None else 30.0)}
+        # A few points could slide anywhere over the gland, but their box's middle is near its own.
+        motion = {**priors.motion, "shift": (0.0, 0.2 if len(places) < FEW_POINTS else 30.0)}
         self.means, self.deviations = np.array([motion[each] for each in source.families], float).T
         self.means[1:][source.families[1:] == source.families[:-1]] = 0
 

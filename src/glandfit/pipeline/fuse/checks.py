@@ -8,6 +8,7 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.fusion import Boundary, Registration, orientation
+from glandfit.fusion.matching import FEW_POINTS
 from glandfit.geometry import Array, Surface
 from glandfit.pipeline.fuse.sides import Side
 
@@ -19,7 +20,6 @@ ROUND = 0.08
 """A gland is round if its normals pass this near to its left-right axis, in radii."""
 JACOBIAN = (0.45, 1.9)
 LANDMARK_MM = 3.0
-FEW_POINTS = 30
 _MIRROR = 2.0
 """The logarithm of the odds from which landmarks tell left from right."""
 _FLIPS = {
