@@ -57,6 +57,7 @@ def encode_medial(figure: StoredFigure, frames: Array, angles: Array, **about: A
 
 
 def read_medial(source: PathLike) -> StoredFigure:
+    """The atoms of a `medial.json`. A damaged or later one is an `InputError`."""
     text = read_text(source)
     try:
         document = json.loads(text)

@@ -48,8 +48,8 @@ class Tube:
         points, weights = solid.points, solid.weights
         along = _way_along(solid, axes[0])
         radius = np.sqrt(weights.sum() / np.pi / np.ptp(along))
-        ends = np.quantile(along, (0.003, 0.997), weights=weights, method="inverted_cdf")
-        offsets = along - np.linspace(*ends, _STATIONS)[:, None]
+        first, last = np.quantile(along, (0.003, 0.997), weights=weights, method="inverted_cdf")
+        offsets = along - np.linspace(first, last, _STATIONS)[:, None]
         # Were it smoothed over less than its own radius, the curve would wind in a wide part.
         areas = np.exp(-0.5 * (offsets / radius) ** 2) @ weights / (np.sqrt(2 * np.pi) * radius)
         reaches = _SMOOTHING * np.maximum(np.sqrt(areas / np.pi), 0.8 * radius)

@@ -120,9 +120,9 @@ class _Builder:
         """The model of one structure. `tag` tells its checkpoint from those of others."""
         pool, progress = self.pool, self.progress
         targets = {name: subject.target for name, subject in subjects.items()}
-        checkpoint = self.folder and Checkpoint.of(
-            self.folder / CHECKPOINT.format(tag), targets, self.lattice, self.space, self.rounds
-        )
+        checkpoint, options = None, (self.lattice, self.space, self.rounds)
+        if self.folder:
+            checkpoint = Checkpoint.of(self.folder / CHECKPOINT.format(tag), targets, *options)
         with threadpool_limits(1):
             earlier = checkpoint.load() if checkpoint else None
             start = earlier or generic_model(targets.values(), self.lattice, self.space)

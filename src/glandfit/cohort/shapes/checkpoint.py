@@ -18,12 +18,19 @@ from glandfit.version import __version__
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Where a bootstrap keeps its last round.
+
+    Attributes:
+        path: The file.
+        key: A hash of everything that the model depends on.
+    """
+
     path: Path
     key: str
-    """Of everything that the model depends on."""
 
     @classmethod
     def of(cls, path: Path, targets: Mapping[str, MaskTarget], *options: object) -> Checkpoint:
+        """The checkpoint of a bootstrap of these targets with these options."""
         key = hashlib.sha256(ascii((__version__, options, list(targets))).encode())
         for target in targets.values():
             for part in (target.image.array, target.image.grid.corners, target.view.corners):
@@ -39,5 +46,6 @@ class Checkpoint:
         return None
 
     def save(self, model: ShapeModel) -> None:
+        """Keep a round's model, in place of the one before."""
         sections = {"bootstrap": {"key": self.key}, "unfinished": model.to_section()}
         save_file(self.path, encode_archive(sections), command="checkpoint")

@@ -10,9 +10,7 @@ from glandfit.medial.targets.mask import MaskTarget
 from glandfit.medial.targets.points import PointTarget
 from glandfit.medial.targets.protocol import Edges, Target
 
-ImageTarget = MaskTarget
-
-__all__ = ["Edges", "ImageTarget", "MaskTarget", "PointTarget", "SumTarget", "Target", "as_target"]
+__all__ = ["Edges", "MaskTarget", "PointTarget", "SumTarget", "Target", "as_target"]
 
 
 def as_target(source: Volume | Surface | Array | Target) -> Target:

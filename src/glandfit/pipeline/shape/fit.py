@@ -183,17 +183,18 @@ def fit_shape(
     if start is not None and not medial.legality_of(start).legal:
         raise InputError(f"{name_of(prior, 'prior')} is not a legal figure. Fit it again.")
     grid = None if like is None else read_scan(like, any_series=True).volume.grid
+    points: Array | None
     if isinstance(source, np.ndarray):
         found = Structures((Structure("", points=source, named=False),), "The set of points")
         chosen, points = found[0], source
     else:
         found = read_structures(source, labels, like=grid)
         chosen = found.choose(structure)
-        points = boundary_points(found, chosen, start and medial.surface_of(start))
+        points = boundary_points(found, chosen, medial.surface_of(start) if start else None)
 
     notes = list(found.notes)
     used = _model_for(chosen, structure, model, start) if lattice is None else None
-    size = size or (start and start.lattice)
+    size = size or (start.lattice if start else None)
     dice = distance = None
     if points is None:
         solid = drawn_solid(found, structure)
