@@ -17,11 +17,11 @@ from glandfit.medial import Settings, fit
 from glandfit.medial.comparison import PointStatistics
 from glandfit.medial.pointmodel import corresponding_points, matched_points, point_components
 from glandfit.medial.targets import MaskTarget
-from glandfit.pipeline.shape.fit import solid_mask
+from glandfit.pipeline.shape.inputs import drawn_solid
 
 
 def targets_of(cases, structure=None):
-    return [MaskTarget.of(solid_mask(case.mask, structure)[0]) for case in cases]
+    return [MaskTarget.of(drawn_solid(case.mask, structure).mask) for case in cases]
 
 
 def matched(scores, patients):

@@ -16,13 +16,12 @@ from glandfit.cohort.shapes.build import bootstrapped, final_fits
 from glandfit.cohort.shapes.subjects import Subject, shape_cases
 from glandfit.cohort.workers import workers
 from glandfit.geometry import Grid, Volume
-from glandfit.medial import Lattice
 from glandfit.medial.aligned import AlignedShapes
-from glandfit.medial.bootstrap import generic_model
 from glandfit.medial.groups import analyse_groups
+from glandfit.medial.starting import generic_model
 from glandfit.medial.targets import MaskTarget
 from glandfit.parallel import silent
-from glandfit.pipeline.shape.fit import solid_mask
+from glandfit.pipeline.shape.inputs import drawn_solid
 from glandfit.statistics.design import Design
 
 COHORTS, SIZE = 100, 40
@@ -32,7 +31,7 @@ PITCH = Rotation.from_euler("x", 20, degrees=True).as_matrix()
 def subject(mask, turn):
     grid = Grid(mask.grid.shape, turn @ mask.grid.origin, turn @ mask.grid.steps)
     turned = Volume(mask.array, grid)
-    return Subject(MaskTarget.of(turned), turned.cropped(), ())
+    return Subject(MaskTarget.of(turned), turned.cropped())
 
 
 def p_values(fits, groups, seed):
@@ -45,11 +44,11 @@ def p_values(fits, groups, seed):
 def main():
     level, pitched = {}, {}
     for case in shape_cases(MANIFEST):
-        mask = solid_mask(case.mask, None)[0]
+        mask = drawn_solid(case.mask).mask
         level[case.name], pitched[case.name] = subject(mask, np.eye(3)), subject(mask, PITCH)
     mixed = {name: (level, pitched)[index % 2][name] for index, name in enumerate(level)}
     with workers(1) as pool:
-        start = generic_model((each.target for each in mixed.values()), Lattice())
+        start = generic_model(each.target for each in mixed.values())
         model = bootstrapped(mixed, start, pool, silent)
         fits = [final_fits(each, model, pool, silent)[0] for each in (level, pitched)]
     assert len(fits[0]) == len(fits[1]) == len(level)

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 from browser import chromium, visit  # noqa: F401
-from medial_phantoms import random_gland
+from medial_phantoms import GRID, lumpy, random_gland
 from phantoms import saved
 
 import glandfit
@@ -14,6 +14,7 @@ from glandfit import classify_shapes, regress_shapes
 from glandfit.geometry import Grid, Volume
 from glandfit.io.tables import encode_table
 from glandfit.io.vtk import read_polydata
+from glandfit.medial import surface_of
 from glandfit.pipeline.shape.files import encode_shape_model
 
 COUNT = 12
@@ -121,6 +122,38 @@ def test_blanks_are_named_and_the_confusion_table_is_whole(folder, tmp_path, vis
         page.set_viewport_size({"width": width, "height": 800})
         fits = "t => t.scrollWidth <= t.parentElement.clientWidth + 1"
         assert page.locator("#confusion").evaluate(fits)
+
+
+def test_several_structures_are_tested_shown_and_sampled_together(cli, tmp_path):
+    """The second organ keeps its shape, and lies further from the first as the weeks go by."""
+    grid = Grid.around(np.add(GRID.centre, (0, 22, 0)), (26, 50, 28), 2.2)
+    for i in range(7):
+        first = lumpy(grid.points(), taper=0.03 * (3 * i % 7)) < 1
+        second = (
+            lumpy(grid.points() - (0, 36 + 2.2 * i + 0.3 * (3 * i % 7), 0), radii=(17, 12, 15)) < 1
+        )
+        saved(Volume((first + 2 * second).astype(np.uint8), grid), tmp_path / f"{i}.nii.gz")
+    cohort, labels = manifest(tmp_path, 7, week=range(7)), ("--labels", "1=Prostate,2=Bladder")
+    both = ("--structure", "Prostate", "--structure", "Bladder", "--lattice", "3x3", "--rounds", 1)
+    for command, *words in (
+        ("build", cohort, *labels, *both, "-j1"),
+        ("show", tmp_path / "build", "--modes", 1),
+        ("sample", tmp_path / "build", "-n", 2),
+        ("regress", cohort, *labels, "--on", "week", "--model", tmp_path / "build", "-j1"),
+    ):
+        run = cli("shape", command, *words, "-o", tmp_path / command)
+        assert run.exit_code == 0 and (command != "build" or "of 7 fits need review" in run.stdout)
+    result = json.loads((tmp_path / "regress" / "result.json").read_text())
+    assert result["structures"] == ["Prostate", "Bladder"] and result["p_value"] < 0.02
+    assert {row["structure"] for row in table(tmp_path / "regress" / "atoms.csv")} == {*both[1:4:2]}
+    assert (tmp_path / "show" / "modes" / "mode1_plus_Bladder_sheet.vtk").exists()
+    sample = tmp_path / "sample" / "sample_0001"
+    for name in result["structures"]:
+        volume = glandfit.read_mask(sample / "mask.nii.gz", structure=name).volume_ml
+        figure = glandfit.read_figure(sample / name / "medial.json")
+        assert volume == pytest.approx(surface_of(figure).volume_ml, rel=0.01)
+    alone = regress_shapes(cohort, "week", structure="2", model=glandfit.load_shape_model(), jobs=1)
+    assert alone.p_value > 0.05
 
 
 def test_masks_in_other_units_than_the_model_need_review(folder):

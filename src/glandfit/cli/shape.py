@@ -14,7 +14,7 @@ from glandfit.io.output import check_folder
 cohort_argument = click.argument("cohort", type=common.PATH)
 model_argument = click.argument("model", type=common.PATH, required=False)
 lattice_option = click.option(
-    "--lattice", metavar="RxC", help="Rows and columns of atoms.  [default: 4x4]"
+    "--lattice", metavar="RxC", help="Rows and columns of atoms.  [default: chosen from the shapes]"
 )
 space_option = click.option(
     "--space",
@@ -24,6 +24,13 @@ space_option = click.option(
     help="The geometry of the statistics.",
 )
 seed_option = click.option("--seed", default=0, metavar="N", help="Of random draws.")
+structures_option = click.option(
+    "--structure",
+    multiple=True,
+    metavar="NAME",
+    help="The name or label number, where mask files hold several structures. Repeat it to take "
+    "several organs together, with their relative poses.",
+)
 patient_option = click.option(
     "--patient",
     metavar="COLUMN",
@@ -42,7 +49,7 @@ test_options = common._together(
     ),
     click.option("--permutations", default=999, show_default=True, help="Of the patients."),
     seed_option,
-    common.structure_option,
+    structures_option,
     common.labels_option,
     common.jobs_option,
     common.json_option,
@@ -61,18 +68,19 @@ def shape() -> None:
 @click.option(
     "--lattice",
     metavar="RxC",
-    help="For another organ: use no model, but the generic figure with this lattice, such as 4x4.",
+    help="Use no model, but the generic figure with this lattice: such as 8x3, or auto.",
 )
 @click.option(
     "--prior", type=common.PATH, metavar="JSON", help="Start from this medial.json of the gland."
 )
 @click.option("--like", type=common.PATH, metavar="SCAN", help="Give the mask on this scan's grid.")
 @common.structure_option
+@common.labels_option
 @common.json_option
 def fit(source: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Fit an m-rep to a mask, a mesh, a few outlines or points on the boundary.
 
-    Writes medial.json, surface.stl, mask.nii.gz and result.json.
+    Writes medial.json, surface.stl, surface.ply, mask.nii.gz, VTK files and result.json.
     """
     result = glandfit.fit_shape(source, **options)
     result.save(output)
@@ -91,7 +99,8 @@ def fit(source: Path, output: Path, as_json: bool, **options: Any) -> None:
 @lattice_option
 @space_option
 @click.option("--rounds", default=30, show_default=True, help="The most rounds of the bootstrap.")
-@common.structure_option
+@structures_option
+@common.labels_option
 @common.jobs_option
 @scheduler_option
 @common.json_option
@@ -107,13 +116,12 @@ def build(cohort: Path, output: Path, as_json: bool, **options: Any) -> None:
         built = glandfit.build_shape_model(cohort, resume_in=output, progress=progress, **options)
     built.save(output)
     summary = built.to_json()
-    review = sum(row["status"] == "review" for row in built.rows)
     ending = "converged" if built.converged else "not converged"
     resumed = f", resumed after round {built.resumed_after}" if built.resumed_after else ""
     lines = [
         f"{summary['cases']} cases, {ending} at round {summary['rounds']}{resumed}, "
         f"Dice {summary['mean_dice']:.3f} (worst {summary['worst_dice']:.3f})",
-        f"{review} of {len(built.rows)} fits need review",
+        f"{summary['review']} of {len(built.rows)} fits need review",
         *_variation(summary),
         f"See {output / 'report.html'}",
     ]
@@ -157,7 +165,8 @@ def sample(model: Path | None, output: Path, as_json: bool, **options: Any) -> N
     drawn = glandfit.sample_shapes(model, **options)
     drawn.save(output)
     line = f"Shapes in {output}: {len(drawn.scores)}. Illegal draws replaced: {drawn.rejected}."
-    _finish(drawn.to_json(), as_json, [line])
+    mended = f" Made legal or pushed apart: {drawn.mended}." * bool(drawn.mended)
+    _finish(drawn.to_json(), as_json, [line + mended])
 
 
 @shape.command()

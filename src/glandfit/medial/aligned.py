@@ -12,6 +12,7 @@ from glandfit.geometry import Array, Surface
 from glandfit.medial.boundary import skin_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.fitting import Fit
+from glandfit.medial.model import boundary_metric, unposing
 from glandfit.medial.spaces import SPACES, SpaceName, intrinsic_mean, stacked
 from glandfit.medial.vectors import dot
 from glandfit.statistics.procrustes import generalised_procrustes, procrustes
@@ -44,7 +45,7 @@ class AlignedShapes:
         names, space = list(cases[0]), next(iter(cases[0].values())).model.space
         ends = np.stack([np.vstack([case[name].smooth.ends for name in names]) for case in cases])
         usual = generalised_procrustes(ends).mean(0)
-        poses = [procrustes(each, usual) for each in ends]
+        poses = [unposing(each, usual) for each in ends]
         means, tangents = {}, {}
         for name in names:
             moved = [case[name].smooth.moved(pose) for case, pose in zip(cases, poses, strict=True)]
@@ -62,12 +63,19 @@ class AlignedShapes:
 
     @cached_property
     def features(self) -> Array:
-        """(cases, d): all the structures' tangents side by side."""
-        return np.hstack(list(self.tangents.values()))
+        """(cases, d): the tangents, weighted so that a length is how far the boundaries move.
 
-    def figures(self, feature: Array) -> dict[str, Figure]:
-        """Each structure's figure at one (d,) row like those of `features`."""
-        parts = np.split(feature, np.cumsum([each.shape[1] for each in self.tangents.values()]))
+        That is a root mean square in millimetres, in which each structure counts alike.
+        """
+        parts = [
+            self.tangents[name] @ np.linalg.cholesky(boundary_metric(mean, self.space))
+            for name, mean in self.means.items()
+        ]
+        return np.hstack(parts) / np.sqrt(len(parts))
+
+    def figures(self, tangent: Array) -> dict[str, Figure]:
+        """Each structure's figure at a (d,) tangent, with their parts one after another."""
+        parts = np.split(tangent, np.cumsum([each.shape[1] for each in self.tangents.values()]))
         return {
             name: SPACES[self.space].exp(mean, part)
             for (name, mean), part in zip(self.means.items(), parts, strict=False)

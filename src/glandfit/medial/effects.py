@@ -21,7 +21,7 @@ class ShapeEffect:
         p_value: Of any effect on the whole shape.
         atoms: The same at each atom, of its position, radius and spokes together.
         boundary: The same at each node of the boundary, of its offset along the normal.
-        features: (k, d): how `AlignedShapes.features` change for one unit of each tested column.
+        tangents: (k, d): how the structures' tangents change for one unit of each tested column.
         offsets_mm: (k, nodes): how far outward the boundary moves for it.
     """
 
@@ -29,7 +29,7 @@ class ShapeEffect:
     p_value: float
     atoms: Association
     boundary: Association
-    features: Array
+    tangents: Array
     offsets_mm: Array
 
 
@@ -45,7 +45,7 @@ def shape_effect(
         *whole_test(shapes.features, boundary, design, seed=seed),
         atoms,
         boundary,
-        coefficients(shapes.features, design),
+        coefficients(np.hstack(list(shapes.tangents.values())), design),
         coefficients(shapes.offsets_mm, design),
     )
 

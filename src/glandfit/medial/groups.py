@@ -45,6 +45,6 @@ def analyse_groups(
         groups,
         separation(shapes.features, groups, design, permutations=permutations, seed=seed),
         effect,
-        [shapes.figures(each) for each in from_mean @ effect.features],
+        [shapes.figures(each) for each in from_mean @ effect.tangents],
         from_mean @ effect.offsets_mm,
     )

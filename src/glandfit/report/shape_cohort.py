@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,7 @@ def regression_report(
     along = [
         Mesh(name or "Expected shape", light_surface(figure), colour, step=step)
         for step, figures in enumerate(steps.values())
-        for (name, figure), colour in zip(figures.items(), COLOURS, strict=False)
+        for (name, figure), colour in zip(figures.items(), cycle(COLOURS))
     ]
     return render(
         "shape_regression.html",

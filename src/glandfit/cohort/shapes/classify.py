@@ -14,8 +14,8 @@ from glandfit.io.files import PathLike
 from glandfit.io.label_names import Labels
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
-from glandfit.medial import ShapeModel
 from glandfit.medial.groups import GroupAnalysis, analyse_groups
+from glandfit.medial.several import AnyModel
 from glandfit.parallel import Progress, silent
 from glandfit.report.notebook import notebook_html
 
@@ -136,10 +136,10 @@ def classify_shapes(
     *,
     adjust: str | Sequence[str] = (),
     patient: str | None = None,
-    model: PathLike | ShapeModel | None = None,
+    model: PathLike | AnyModel | None = None,
     permutations: int = 999,
     seed: int = 0,
-    structure: str | None = None,
+    structure: str | Sequence[str] | None = None,
     labels: Labels | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
@@ -154,7 +154,8 @@ def classify_shapes(
         model: The model to fit with. By default one is built, without sight of the groups.
         permutations: How many shuffles each test makes.
         seed: Of the folds and the shuffles.
-        structure: The name or label, where mask files hold several.
+        structure: The name or label, where mask files hold several. A list of them tests
+            their shapes and relative poses together, as does a `model` of several.
         labels: Names for the labels of bare label maps.
         jobs: Cores to use; by default all.
         progress: Is told each stage's name, and how much of it is done.

@@ -20,7 +20,7 @@ from glandfit.io.label_names import Labels
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
 from glandfit.medial import Lattice, Settings
-from glandfit.medial.bootstrap import fit_all, generic_model
+from glandfit.medial.bootstrap import fit_all
 from glandfit.medial.comparison import (
     MODE_COUNTS,
     Described,
@@ -32,6 +32,7 @@ from glandfit.medial.comparison import (
 from glandfit.medial.model import MIN_CASES
 from glandfit.medial.pointmodel import corresponding_points, matched_points, point_components
 from glandfit.medial.spaces import SpaceName
+from glandfit.medial.starting import generic_model
 from glandfit.medial.targets import MaskTarget
 from glandfit.parallel import Progress, silent
 from glandfit.pipeline.shape.fit import lattice_of

@@ -18,8 +18,9 @@ from glandfit.io.files import PathLike
 from glandfit.io.label_names import Labels
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
-from glandfit.medial import Figure, ShapeModel
+from glandfit.medial import Figure
 from glandfit.medial.effects import ShapeEffect, left_out_scores, shape_effect
+from glandfit.medial.several import AnyModel
 from glandfit.parallel import Progress, silent
 from glandfit.report.notebook import notebook_html
 
@@ -85,7 +86,7 @@ class ShapeRegression(StudyResult):
         A single structure's name is empty.
         """
         tested = value if self.study.question.tested.key else np.log2(value)
-        change = (tested - self.study.design.tested.mean()) * self.effect.features[0]
+        change = (tested - self.study.design.tested.mean()) * self.effect.tangents[0]
         return self.study.shapes.figures(change)
 
     def table(self) -> list[dict[str, Any]]:
@@ -168,10 +169,10 @@ def regress_shapes(
     *,
     adjust: str | Sequence[str] = (),
     patient: str | None = None,
-    model: PathLike | ShapeModel | None = None,
+    model: PathLike | AnyModel | None = None,
     permutations: int = 999,
     seed: int = 0,
-    structure: str | None = None,
+    structure: str | Sequence[str] | None = None,
     labels: Labels | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
@@ -187,7 +188,8 @@ def regress_shapes(
         model: The model to fit with. By default one is built from the cases.
         permutations: How many shuffles each test makes.
         seed: Of the shuffles.
-        structure: The name or label, where mask files hold several.
+        structure: The name or label, where mask files hold several. A list of them tests
+            their shapes and relative poses together, as does a `model` of several.
         labels: Names for the labels of bare label maps, such as `"3=Bladder,5=Prostate"`.
         jobs: Cores to use; by default all.
         progress: Is told each stage's name, and how much of it is done.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from glandfit.cohort.discovery import Case
-from glandfit.cohort.shapes.build import bootstrapped, final_fits
 from glandfit.cohort.shapes.covariates import RELATED, Question, level_of
-from glandfit.cohort.shapes.subjects import fit_rows, read_subjects, shape_cases, shown_map
+from glandfit.cohort.shapes.fitted import fitted, models_for
+from glandfit.cohort.shapes.subjects import shape_cases
 from glandfit.cohort.workers import workers
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Surface
@@ -21,14 +21,13 @@ from glandfit.io.label_names import Labels
 from glandfit.io.meshes import encode_surface
 from glandfit.io.tables import encode_table
 from glandfit.io.vtk import Polydata, encode_polydata
-from glandfit.medial import Figure, Lattice, ShapeModel
+from glandfit.medial import Figure
 from glandfit.medial.aligned import AlignedShapes
-from glandfit.medial.bootstrap import generic_model
 from glandfit.medial.effects import ShapeEffect
+from glandfit.medial.several import AnyModel
 from glandfit.medial.variation import PatientVariation
 from glandfit.parallel import Progress
 from glandfit.pipeline.shape.exchange import boundary_of, sheet_of
-from glandfit.pipeline.shape.files import load_shape_model
 from glandfit.pipeline.verdict import Level, Verdict
 from glandfit.statistics.association import SIGNIFICANCE, associate
 from glandfit.statistics.design import Design
@@ -248,10 +247,10 @@ def study_of(
     grouped: bool,
     adjust: str | Sequence[str],
     patient: str | None,
-    model: PathLike | ShapeModel | None,
+    model: PathLike | AnyModel | None,
     permutations: int,
     seed: int,
-    structure: str | None,
+    structure: str | Sequence[str] | None,
     labels: Labels | None,
     jobs: int | None,
     progress: Progress,
@@ -263,9 +262,9 @@ def study_of(
     if not 19 <= permutations <= MAX_PERMUTATIONS or seed < 0:
         raise InputError(f"Ask for 19 to {MAX_PERMUTATIONS} permutations, and a seed of 0 or more.")
     listed = shape_cases(cohort)
-    chosen = None if model is None else load_shape_model(model)
+    models = models_for(structure, model)
     question = Question.of(
-        listed[0].columns, tested, adjust, grouped=grouped, patient=patient, structures=[""]
+        listed[0].columns, tested, adjust, grouped=grouped, patient=patient, structures=list(models)
     )
     missing = question.blanks(listed)
     left_out = {name for names in missing.values() for name in names}
@@ -276,23 +275,18 @@ def study_of(
         blank = "".join(f" {len(names)} cases have no {n}." for n, names in missing.items())
         raise InputError(f"{cohort}: {error}{blank}") from None
     with workers(jobs) as pool:
-        subjects, unread = read_subjects(cases, structure, pool, progress, labels)
-        if chosen is None:
-            start = generic_model((each.target for each in subjects.values()), Lattice())
-            chosen = bootstrapped(subjects, start, pool, progress)
-        fits, unfitted = final_fits(subjects, chosen, pool, progress)
-        rows = fit_rows(subjects, fits, shown_map(pool, progress, "Scoring"))
-    failures, cases = unread | unfitted, [case for case in cases if case.name in fits]
+        found = fitted(cases, models, labels, pool, progress)
+    failures, cases = found.failures, [case for case in cases if case.name in found.fits]
     try:
         question.check(cases)
-        shapes = AlignedShapes.of([{"": fits[case.name]} for case in cases])
+        shapes = AlignedShapes.of(list(found.fits.values()))
         if shapes.features.std(0).max() < 1e-4:
             raise InputError("All the masks have one shape, so there is no variation to test.")
         design = question.design(cases, shapes.volumes_ml)
     except InputError as error:
         lost = f", without {len(failures)} cases that could not be fitted" * bool(failures)
         raise InputError(f"{cohort}{lost}: {error}") from None
-    return Study(question, cases, rows, shapes, design, missing, failures, permutations, seed)
+    return Study(question, cases, found.rows, shapes, design, missing, failures, permutations, seed)
 
 
 def encode_shape(figures: Mapping[str, Figure]) -> bytes:

@@ -14,7 +14,7 @@ from glandfit.cohort.shapes.covariates import patient_column, patients_of
 from glandfit.cohort.workers import Workers
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
-from glandfit.io.files import PathLike
+from glandfit.io.files import PathLike, is_path
 from glandfit.io.label_names import Labels
 from glandfit.medial import Fit
 from glandfit.medial.aligned import AlignedShapes
@@ -24,7 +24,8 @@ from glandfit.medial.targets import MaskTarget
 from glandfit.medial.variation import PatientVariation
 from glandfit.parallel import Progress
 from glandfit.pipeline.shape.files import dice_of
-from glandfit.pipeline.shape.fit import mask_doubts, solid_mask
+from glandfit.pipeline.shape.fit import mask_reasons, size_reasons
+from glandfit.pipeline.shape.inputs import drawn_solid
 
 MAX_CASES = 5000
 
@@ -37,11 +38,13 @@ class Subject:
         target: What a figure is fitted to.
         part: The cleaned mask's bounding box.
         notes: What was cleaned.
+        reasons: Why that needs review.
     """
 
     target: MaskTarget
     part: Volume
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
 
     def dice(self, fit: Fit) -> float:
         """Of a fit with the mask, on the mask's own grid."""
@@ -72,6 +75,8 @@ def read_subjects(
 ) -> tuple[dict[str, Subject], dict[str, str]]:
     """The subjects by name in the cohort's order, and why each of the other cases is none."""
     paths = [case.mask.absolute() for case in cases if case.mask]
+    if is_path(labels) and Path(labels).is_file():
+        labels = Path(labels).absolute()
     outcomes: dict[int, Subject | Exception] = {}
     for index, outcome in pool.each(partial(_subject, structure=structure, labels=labels), paths):
         outcomes[index] = outcome
@@ -114,7 +119,11 @@ def fit_rows(
     rows = []
     for name, dice in dice_by_name(subjects, fits, over).items():
         subject, fit = subjects[name], fits[name]
-        reasons = list(mask_doubts(fit, subject.target.view, dice))
+        reasons = [
+            *subject.reasons,
+            *mask_reasons(fit, subject.target.view, dice),
+            *size_reasons(fit),
+        ]
         rows.append(
             {
                 "case": name,
@@ -152,5 +161,5 @@ def _dice(pair: tuple[Subject, Fit]) -> float:
 
 
 def _subject(path: Path, structure: str | None, labels: Labels | None) -> Subject:
-    mask, notes = solid_mask(path, structure)
-    return Subject(MaskTarget.of(mask), mask.cropped(), tuple(notes))
+    solid = drawn_solid(path, structure, labels)
+    return Subject(MaskTarget.of(solid.mask), solid.mask.cropped(), solid.notes, solid.reasons)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,29 +11,35 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array
-from glandfit.io.files import PathLike
+from glandfit.io.files import PathLike, file_names
 from glandfit.io.meshes import encode_surface
 from glandfit.io.output import encode_json, save_folder
 from glandfit.io.tables import encode_table
-from glandfit.medial import Figure, ShapeModel, legality_of, surface_of
+from glandfit.medial import Figure, legality_of, surface_of
 from glandfit.medial.model import LIMIT
+from glandfit.medial.several import AnyModel, figures_of, means_of
 from glandfit.pipeline.shape.exchange import vtk_files
-from glandfit.pipeline.shape.files import encode_figure, load_shape_model
+from glandfit.pipeline.shape.files import encode_figure, load_any_model
 from glandfit.report.notebook import notebook_html
 from glandfit.version import __version__
 
 FORMAT_VERSION = 1
 
 
-def summary_of(model: ShapeModel) -> dict[str, Any]:
+def summary_of(model: AnyModel) -> dict[str, Any]:
     """The keys of `result.json` that describe a model."""
+    means = means_of(model)
+    volumes = {name: round(surface_of(mean).volume_ml, 2) for name, mean in means.items()}
     return {
         "format_version": FORMAT_VERSION,
         "version": __version__,
-        "lattice": str(model.mean.lattice),
+        "lattice": ", ".join(str(mean.lattice) for mean in means.values()),
         "space": model.space,
         "cases": model.cases,
-        "mean_volume_ml": round(surface_of(model.mean).volume_ml, 2),
+        "mean_volume_ml": round(sum(volumes.values()), 2),
+        "structures": [
+            {"name": name, "mean_volume_ml": ml} for name, ml in volumes.items() if name
+        ],
         "variance_shares": model.shares.round(6).tolist(),
         "history": {key: np.round(curve, 5).tolist() for key, curve in model.history.items()},
     }
@@ -41,6 +48,11 @@ def summary_of(model: ShapeModel) -> dict[str, Any]:
 def score_columns(scores: Array) -> dict[str, float]:
     """(modes,) coefficients in standard deviations, as columns of `scores.csv`."""
     return {f"mode_{number}_sd": float(score) for number, score in enumerate(scores, 1)}
+
+
+def endings_of(figures: Mapping[str, Figure], separator: str = "_") -> list[str]:
+    """What each structure adds to the name of a file: nothing, unless there are several."""
+    return [(separator + name) * (len(figures) > 1) for name in file_names(list(figures))]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +69,7 @@ class ShapeView:
         Lattice(rows=4, columns=4)
     """
 
-    model: ShapeModel
+    model: AnyModel
     modes: int
     deviations: float
 
@@ -75,18 +87,24 @@ class ShapeView:
             "Shape model",
             facts | {"Mean shape (ml)": about["mean_volume_ml"]},
             rows=self.table()[: self.modes],
-            picture=figures_picture([self.model.mean]),
+            picture=figures_picture(list(means_of(self.model).values())),
         )
 
-    def along(self, mode: int, deviations: float) -> Figure:
+    def along(self, mode: int, deviations: float, structure: str = "") -> Figure:
         """The figure so many standard deviations along one mode, counted from 1.
 
+        Of a model of several structures, `structure` names one.
+
         Raises:
-            InputError: The model has no such mode.
+            InputError: The model has no such mode or structure.
         """
         if not 1 <= mode <= len(self.model.modes):
             raise InputError(f"The model has the modes 1 to {len(self.model.modes)}, not {mode}.")
-        return self.model.figure(deviations * np.eye(mode)[-1])
+        if structure not in (figures := figures_of(self.model, deviations * np.eye(mode)[-1])):
+            raise InputError(
+                f"Name one of the model's structures: {', '.join(map(repr, figures))}."
+            )
+        return figures[structure]
 
     def table(self) -> list[dict[str, Any]]:
         """The rows of `modes.csv`: each mode's standard deviation and share of the variance."""
@@ -105,8 +123,10 @@ class ShapeView:
         """Write the report, and each figure as STL, VTK and `medial.json`. Returns the folder."""
         from glandfit.report.shape_model import model_report
 
-        figures = {"mean": self.model.mean} | {
-            f"modes/mode{mode}_{side}": self.along(mode, sign * self.deviations)
+        shapes = {"mean": means_of(self.model)} | {
+            f"modes/mode{mode}_{side}": figures_of(
+                self.model, sign * self.deviations * np.eye(mode)[-1]
+            )
             for mode in range(1, self.modes + 1)
             for side, sign in (("minus", -1), ("plus", 1))
         }
@@ -115,15 +135,18 @@ class ShapeView:
             "modes.csv": encode_table(self.table()),
             "result.json": encode_json(self.to_json()),
         }
-        for name, figure in figures.items():
-            files[f"{name}.stl"] = encode_surface(surface_of(figure))
-            files[f"{name}.json"] = encode_figure(figure, legal=legality_of(figure).legal)
-            files |= vtk_files(figure, f"{name}_")
+        for name, figures in shapes.items():
+            for ending, figure in zip(endings_of(figures), figures.values(), strict=True):
+                files[f"{name}{ending}.stl"] = encode_surface(surface_of(figure))
+                files[f"{name}{ending}.json"] = encode_figure(
+                    figure, legal=legality_of(figure).legal
+                )
+                files |= vtk_files(figure, f"{name}{ending}_")
         return save_folder(folder, files, kind="shape show")
 
 
 def show_shape_model(
-    model: PathLike | ShapeModel | None = None, *, modes: int = 5, deviations: float = 2.0
+    model: PathLike | AnyModel | None = None, *, modes: int = 5, deviations: float = 2.0
 ) -> ShapeView:
     """Look into a shape model: its mean, lattice, convergence and first modes.
 
@@ -144,5 +167,5 @@ def show_shape_model(
     """
     if not 0 < deviations <= 2 * LIMIT or modes < 0:
         raise InputError(f"Show 0 or more modes, at over 0 and at most {2 * LIMIT:g} deviations.")
-    chosen = load_shape_model(model)
+    chosen = load_any_model(model)
     return ShapeView(chosen, min(modes, len(chosen.modes)), deviations)
