@@ -21,6 +21,8 @@ ASTRAY_SHARE = 0.03
 OTHERS_SHARE = 0.4
 """Of a scan's slabs are about its other structures, if it has any."""
 SPACER_SHARE = 0.2
+OFF_CENTRE = {"mr": 4.0, "us": 7.0, "ct": 7.0}
+"""Pixels by which a close-up's middle misses its structure's, as a standard deviation."""
 
 
 class Batch(NamedTuple):
@@ -42,7 +44,7 @@ def batch(subjects: Sequence[Subject], task: Task, random: Generator, side: int)
     known = np.zeros_like(maps)
     images, scores = [], []
     weights = np.array([each.weight for each in subjects])
-    shaded = shading.shaded_ct if task.modality == "ct" else shading.shaded
+    shaded = shading.BY_MODALITY[task.modality]
     for slab, index in enumerate(random.choice(len(subjects), SLABS, p=weights / weights.sum())):
         layers, levels = _slab(subjects[index], task, random, side)
         images.append(shaded(layers[IMAGE], random))
@@ -76,7 +78,9 @@ def _slab(
         focus = subject.others[random.integers(len(subject.others))]
     kind = random.random()
     survey, astray = kind < SURVEY_SHARE, kind > 1 - ASTRAY_SHARE
-    points, heights = _positions(subject, focus, random, side, survey=survey, astray=astray)
+    points, heights = _positions(
+        subject, focus, random, side, OFF_CENTRE[task.modality], survey=survey, astray=astray
+    )
 
     inside = (points[0] >= 0) & (points[0] <= subject.extent_mm[0])
     inside |= (heights < subject.extent_mm[0])[:, None, None]
@@ -106,7 +110,14 @@ def _slab(
 
 
 def _positions(
-    subject: Subject, focus: Focus, random: Generator, side: int, *, survey: bool, astray: bool
+    subject: Subject,
+    focus: Focus,
+    random: Generator,
+    side: int,
+    off_centre: float,
+    *,
+    survey: bool,
+    astray: bool,
 ) -> tuple[Array, Array]:
     """A slab's (3, SLICES, side, side) positions in millimetres, and its slices' heights."""
     own_slices = not survey and random.random() < 0.6
@@ -119,10 +130,12 @@ def _positions(
         centre = middle[1:] + random.uniform(-0.35, 0.35, 2) * side * pixel
     else:
         own_step = subject.extent_mm[0] / len(subject.fine[IMAGE])
+        own_step = own_step if subject.has_own_slices else views.USUAL_SLICES_MM
         step = own_step if own_slices else random.uniform(2.2, 5.0)
         pixel = focus.pixel_mm * np.exp(random.normal(0, 0.1))
         centre = (
-            middle[1:] + (random.normal(0, 4, 2) + np.array([3 * (side < views.SIDE), 0])) * pixel
+            middle[1:]
+            + (random.normal(0, off_centre, 2) + np.array([3 * (side < views.SIDE), 0])) * pixel
         )
     if astray:
         centre = random.uniform(0.1, 0.9, 2) * subject.extent_mm[1:]

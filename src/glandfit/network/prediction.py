@@ -132,6 +132,9 @@ class Viewer:
         maps = [Volume(each, seen.grid).resampled(grid, fill="edge").array for each in seen.maps]
         return View(np.stack(maps), grid, seen.scores)
 
+    def close_up_grid(self, gland: Volume) -> Grid:
+        return views.close_up_grid(self.scan.grid, gland, self.model.task.modality)
+
     def survey_grids(self) -> list[Grid]:
         """Around the middle of the body, and then the whole scan if that is wider."""
         whole = views.survey_grid(self.scan.grid, self.model.survey_mm)
@@ -164,7 +167,7 @@ def predict(scan: Volume, model: NetworkModel) -> Prediction | None:
     apart = [view.gland.sample(centre) < 0.5 and view is not first for view, _ in found]
     rivals = int((apart & (weights > 0.5 * weights.max())).sum())
 
-    second = viewer.mirrored(first.grid, views.close_up_grid(viewer.scan.grid, first.gland))
+    second = viewer.mirrored(first.grid, viewer.close_up_grid(first.gland))
     mean = _mean(first, second)
     mean.maps[0] += LOGIT_BIAS
     if not (mean.maps[0] > 0).any():
@@ -181,7 +184,7 @@ def look_at(scan: Volume, gland: Volume, model: NetworkModel) -> View:
     """The mean of two close-ups around a gland that is already outlined."""
     viewer = Viewer(scan, model)
     part = gland.axial().cropped()
-    grid = views.close_up_grid(viewer.scan.grid, part)
+    grid = viewer.close_up_grid(part)
     return _mean(viewer.view(grid), viewer.mirrored(grid))
 
 
@@ -209,12 +212,12 @@ def _candidates(probability: Volume) -> list[Volume]:
 
 def _approach(viewer: Viewer, rough: Volume) -> View | None:
     """Take close-ups, each framed on the last one's gland, until the framing is about right."""
-    grid = views.close_up_grid(viewer.scan.grid, rough)
+    grid = viewer.close_up_grid(rough)
     for _ in range(4):
         view = viewer.view(grid)
         if not (view.maps[0] > 0).any():
             return None
-        used, grid = grid, views.close_up_grid(viewer.scan.grid, view.gland)
+        used, grid = grid, viewer.close_up_grid(view.gland)
         zoom = abs(np.log(grid.spacing[1] / used.spacing[1]))
         shift = np.linalg.norm(grid.centre - used.centre)
         if zoom < 0.15 and shift < 6 and grid.extent_mm[0] < used.extent_mm[0] + views.BEYOND_MM:

@@ -19,7 +19,7 @@ def blurred(slices: Array, sigma: float) -> Array:
 
 
 def shaded(image: Array, random: Generator) -> Array:
-    """An MR or ultrasound slab with another scanner's contrast, coil, sharpness and noise."""
+    """An MR slab with another scanner's contrast, coil, sharpness and noise."""
     seen, side = image > 0, image.shape[1]
     image = np.maximum(image, 0) / np.float32(image.sum() / max(seen.sum(), 1) + 1e-9)
     image **= np.float32(np.exp(random.normal(0, 0.22)))
@@ -47,6 +47,19 @@ def shaded_ct(image: Array, random: Generator) -> Array:
     changed = 1 + (_refocused(image, random) - 1) * random.normal(1, 0.04) + random.normal(0, 0.008)
     changed += random.uniform(0, 0.02) * random.standard_normal(image.shape, np.float32)
     return (changed * (image > 0)).astype(np.float32)
+
+
+def shaded_ultrasound(image: Array, random: Generator) -> Array:
+    """A levelled ultrasound slab with another gain, compression and gain by depth."""
+    side = image.shape[1]
+    depth = np.linspace(-1, 1, side, dtype=np.float32)[:, None]
+    gain = random.normal(0, 0.12) + random.normal(0, 0.1) * depth + 0.02 * field(random, 3, side)
+    changed = np.maximum(image, 0) ** np.float32(np.exp(random.normal(0, 0.15))) * np.exp(gain)
+    changed += 0.015 * random.random() ** 2 * random.standard_normal(image.shape, np.float32)
+    return (np.maximum(changed, 1e-4) * (image > 0)).astype(np.float32)
+
+
+BY_MODALITY = {"mr": shaded, "us": shaded_ultrasound, "ct": shaded_ct}
 
 
 def _refocused(image: Array, random: Generator) -> Array:

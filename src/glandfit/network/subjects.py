@@ -57,6 +57,8 @@ class Subject:
     back_mm: Array | None
     """(slices, columns) of `fine`: how far back the gland reaches, continued beyond its sides."""
     weight: float
+    has_own_slices: bool
+    """Whether its close-ups will be on its own slices."""
 
     @classmethod
     def of(cls, case: Labelled, task: Task) -> Subject:
@@ -65,7 +67,7 @@ class Subject:
         layers = {name: mask.resampled(grid) for name, mask in case.masks.items()}
         solids = {name: each.with_array(each.array > 0.5) for name, each in layers.items()}
         first = solids.pop(task.structures[0], None)
-        pixel = views.pixel_mm(first) if first else 0.85
+        pixel = views.pixel_mm(first, task.modality) if first else 0.85
         others = [
             Focus.of(each, views.wide_pixel_mm(each.cropped().grid.extent_mm[1:].max(), pixel))
             for each in solids.values()
@@ -87,7 +89,8 @@ class Subject:
             fine |= _zone_layers(*(each.resampled(grids[0]) for each in case.zones))
         back = _back(fine[task.structures[0]] > 127, grids[0].spacing) if first else None
         gland = Focus.of(first, pixel) if first else None
-        return cls(fine, coarse, grid.extent_mm, gland, tuple(others), back, case.weight)
+        own = views.OWN_SLICES_MM[0] <= grid.spacing[0] <= views.OWN_SLICES_MM[1]
+        return cls(fine, coarse, grid.extent_mm, gland, tuple(others), back, case.weight, own)
 
     def sample(self, points: Array, *, coarse: bool) -> dict[str, Array]:
         """Each layer as float32, at (3, slices, rows, columns) positions in millimetres."""

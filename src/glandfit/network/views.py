@@ -28,9 +28,15 @@ OWN_SLICES_MM = (1.95, 5.05)
 USUAL_SLICES_MM = 3.0
 BEYOND_MM = 14.0
 """How far a close-up reaches beyond the apex and the base."""
+FIXED_PIXEL_MM = 1.0
+"""Of a close-up of ultrasound or CT, unless the gland is too large for it."""
 WIDE_PIXEL_MM = 1.6
 """Another structure is seen at the gland's scale, or at up to this pixel size if it is large."""
-NORMALISATION = {"mr": "local log ratios", "us": "local log ratios", "ct": "Hounsfield windows"}
+NORMALISATION = {
+    "mr": "local log ratios",
+    "us": "brightness and its ridges",
+    "ct": "Hounsfield windows",
+}
 
 _WINDOWS_HU = ((40.0, 60.0), (0.0, 400.0))
 """The centre and the half-width of each channel of a CT."""
@@ -80,10 +86,12 @@ def survey_grid(scan: Grid, spacing: tuple[float, float, float] = SURVEY_MM) -> 
     return Grid.around(scan.centre, (max(1, round(slices)), *sides), spacing, scan.directions)
 
 
-def pixel_mm(gland: Volume) -> float:
+def pixel_mm(gland: Volume, modality: Modality = "mr") -> float:
     """The close-up's pixel size for an axial mask or probability map."""
     widest = gland.array.sum((1, 2)).max() * gland.grid.spacing[1:].prod()
-    return float(np.clip(np.sqrt(widest) / GLAND_SIDE, 0.45, 2.2))
+    pixel = float(np.clip(np.sqrt(widest) / GLAND_SIDE, 0.45, 2.2))
+    # Where edges are faint, a network would copy the size that the framing gave away in training.
+    return pixel if modality == "mr" else max(FIXED_PIXEL_MM, 0.75 * pixel)
 
 
 def wide_pixel_mm(width_mm: float, least: float) -> float:
@@ -91,10 +99,10 @@ def wide_pixel_mm(width_mm: float, least: float) -> float:
     return float(max(least, min(width_mm / (0.75 * SIDE), WIDE_PIXEL_MM)))
 
 
-def close_up_grid(scan: Grid, gland: Volume) -> Grid:
+def close_up_grid(scan: Grid, gland: Volume, modality: Modality = "mr") -> Grid:
     """The grid around a rough gland, whose axes are parallel to the axial scan's."""
     ends = gland.grid.to_points(np.subtract(gland.with_array(gland.array > 0.5).bounds(), 0.5))
-    return _around(scan, ends, gland.centroid, (SIDE, SIDE), pixel_mm(gland))
+    return _around(scan, ends, gland.centroid, (SIDE, SIDE), pixel_mm(gland, modality))
 
 
 def wide_grid(scan: Grid, points: Array, least: float) -> Grid:
@@ -124,12 +132,18 @@ def channels(slices: Array, modality: Modality = "mr") -> Array:
 
     Each channel is the logarithm of a pixel over the mean of its neighbourhood. That cancels a
     coil's shading, and makes a gland look the same wherever it lies in the field of view. A CT's
-    channels are two windows on its Hounsfield units.
+    channels are two windows on its Hounsfield units. Those of ultrasound are its brightness, and
+    how far that differs from its neighbourhood's.
     """
     if modality == "ct":
         units = (slices - 1) * 1000
         return np.stack([2 * np.tanh((units - mid) / (2 * half)) for mid, half in _WINDOWS_HU], 1)
     seen = (slices > 0).astype(np.float32)
+    if modality == "us":
+        down, across = (_gaussian(size, _NEIGHBOURHOODS[1]) for size in slices.shape[1:])
+        mean = (down @ slices @ across) / (down @ seen @ across + 1e-3)
+        ridges = 2 * np.tanh(4 * np.log((slices + 0.15) / (mean + 0.15))) * seen
+        return np.stack([4 * slices - 1.5, ridges], 1)
     floor = 0.03 * slices.sum() / max(seen.sum(), 1) + 1e-12
     result = np.empty((len(slices), CHANNELS, *slices.shape[1:]), np.float32)
     for channel, sigma in enumerate(_NEIGHBOURHOODS):
