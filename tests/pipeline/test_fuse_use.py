@@ -182,6 +182,8 @@ def test_labels_name_a_carried_map_and_the_names_stay_with_it(tmp_path):
     assert [row["name"] for row in fusion.targets] == ["Lesion", "Cyst"]
     out = glandfit.read_structures(fusion.save(tmp_path / "out") / "carried" / "found.nii.gz")
     assert [(each.name, each.number) for each in out] == [("Lesion", 2), ("Cyst", 5)]
+    with pytest.raises(InputError, match="could mean"):
+        prepare(mr, US, carry=[path, saved(labels, tmp_path / "zones.nii.gz")], labels="2=PZ")
 
 
 def test_a_plain_ultrasound_gets_a_dicom_series_in_patient_axes(tmp_path):

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from glandfit.fusion.agreement import dice, largest_gap
 from glandfit.fusion.resampling import turned, turned_volume
+from glandfit.fusion.warp import Spline, Warp
 from glandfit.geometry import Array, Structure, Volume
-from glandfit.io.files import file_names, stem_of
+from glandfit.io.files import file_names
 from glandfit.io.images import Scan, encode_image
 from glandfit.io.meshes import encode_surface
 from glandfit.io.output import encode_json
 from glandfit.io.points import encode_points
 from glandfit.io.tables import encode_table
+from glandfit.io.transforms import encode_transform
 from glandfit.io.write import encode_structures
 from glandfit.pipeline.fuse import checks
 from glandfit.pipeline.fuse.guides import Landmarks
-from glandfit.pipeline.fuse.result import EDITED, Fusion, Pair, encode_warp
 from glandfit.pipeline.fuse.transfer import encode_dicom, holding
+from glandfit.pipeline.segment.result import case_name
 from glandfit.version import __version__
 
+if TYPE_CHECKING:
+    from glandfit.pipeline.fuse.result import Fusion, Pair
+
+EDITED = "edited"
+"""The folder in a result that holds what a person placed by eye."""
 FORMAT_VERSION = 1
 NOT_MEASURED = "not measured"
 
@@ -107,6 +113,13 @@ def files(fusion: Fusion) -> dict[str, bytes]:
     return made | _dicom(fusion, margins) | (_edits(pair) if pair.edited else {})
 
 
+def encode_warp(warp: Warp) -> bytes:
+    """As a `.tfm` file."""
+    return encode_transform(
+        [(s.knots, s.coefficients) if isinstance(s, Spline) else s for s in warp.steps]
+    )
+
+
 def _dicom(fusion: Fusion, margins: list[Structure]) -> dict[str, bytes]:
     """The structure set; and a series for it to refer to, if the ultrasound is not DICOM."""
     route, us = fusion.pair.forth, fusion.pair.us
@@ -177,8 +190,10 @@ def _report(fusion: Fusion, content: dict[str, Any]) -> str:
         image=us.scan.volume if us.scan else next(images, None),
         image_is_mr=us.scan is None,
     )
-    given = [fusion.setup.options.get(key) for key in ("mr", "us")]
-    case = " on ".join(stem_of(each) for each in given if isinstance(each, Path))
+    first, second, image = (
+        case_name(fusion.setup.options.get(k)) for k in ("mr", "us", "us_image")
+    )
+    case = " on ".join(filter(None, (first, second or image)))
     return fusion_report(content, shown, patients, case)
 
 

@@ -12,15 +12,16 @@ import numpy as np
 from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.fusion import Registration, Warp
-from glandfit.fusion.warp import Spline
 from glandfit.geometry import Array, Grid, Structure, Structures, Surface, Volume
 from glandfit.geometry.grid import PATIENT_AXES
 from glandfit.io.files import PathLike, is_path
 from glandfit.io.output import encode_json, save_folder
-from glandfit.io.transforms import encode_transform, itk_transform
+from glandfit.io.transforms import itk_transform
 from glandfit.pipeline.fuse import checks
 from glandfit.pipeline.fuse.guides import Landmarks, PairSource
 from glandfit.pipeline.fuse.originals import Original, check_frame, original, read_carried
+from glandfit.pipeline.fuse.outputs import EDITED as EDITED
+from glandfit.pipeline.fuse.outputs import encode_warp, files, summary
 from glandfit.pipeline.fuse.sides import Side, Source
 from glandfit.pipeline.fuse.transfer import Carried, Route
 from glandfit.pipeline.inputs import listed
@@ -36,8 +37,6 @@ if TYPE_CHECKING:
     from glandfit.pipeline.segment.result import Result
 
 KIND = "fuse"
-EDITED = "edited"
-"""The folder in a result that holds what a person placed by eye."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -346,14 +345,10 @@ class Fusion:
 
     def to_json(self) -> dict[str, Any]:
         """The content of `result.json`. It names no patient and no folder."""
-        from glandfit.pipeline.fuse.outputs import summary
-
         return summary(self)
 
     def files(self, folder: PathLike | None = None) -> dict[str, bytes]:
         """What `save` writes, by name. With the `folder`, also the record of its inputs."""
-        from glandfit.pipeline.fuse.outputs import files
-
         if failure := self.setup.failure:
             return failure.files() | {"result.json": encode_json(self.to_json())}
         return files(self) | ({} if folder is None else inputs_file(folder, self._arguments()))
@@ -400,13 +395,6 @@ class Fusion:
             if is_path(value := arguments.get(key)) and Path(value).suffix in (".json", ".toml"):
                 arguments[key] = Path(value).absolute()
         return arguments
-
-
-def encode_warp(warp: Warp) -> bytes:
-    """As a `.tfm` file."""
-    return encode_transform(
-        [(s.knots, s.coefficients) if isinstance(s, Spline) else s for s in warp.steps]
-    )
 
 
 def _needle_directions(us: Side) -> Array:

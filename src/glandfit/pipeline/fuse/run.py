@@ -325,7 +325,14 @@ def _label_maps(found: list[Any]) -> list[int]:
     maps = [i for i, each in enumerate(found) if getattr(each, "format", "") == "labels"]
     if not maps:
         raise InputError("--labels names the labels of a label map, and no input is one.")
-    return [i for i in maps if len(found[i]) > 1] or [i for i in maps if i > 1] or maps
+    maps = [i for i in maps if not any(each.named for each in found[i])] or maps
+    maps = [i for i in maps if len(found[i]) > 1] or [i for i in maps if i > 1] or maps
+    if len(names := sorted({found[i].source for i in maps})) > 1 and max(maps) > 1:
+        raise InputError(
+            f"--labels could mean {' or '.join(names)}. Name the labels of all but one "
+            "beforehand, with `glandfit convert --labels`."
+        )
+    return maps
 
 
 def _axes_source(us: Side, given: str | None) -> str:
