@@ -14,7 +14,6 @@ from glandfit.errors import InputError
 from glandfit.medial.fitting import Fit, fit
 from glandfit.medial.model import MIN_CASES, ShapeModel, align, nearest_legal, principal_geodesics
 from glandfit.medial.settings import Settings
-from glandfit.medial.starting import generic_model as generic_model
 from glandfit.medial.targets import Target
 from glandfit.statistics.procrustes import Similarity
 
@@ -68,7 +67,7 @@ def bootstrap(
 ) -> Iterator[Round]:
     """Alternate fitting and PGA for as long as the caller asks, who stops when it has `converged`.
 
-    Start from `generic_model`, or from any round's model to resume.
+    Start from `starting.generic_model`, or from any round's model to resume.
     """
     settings = replace(settings or Settings(), detailed=None)
     while True:

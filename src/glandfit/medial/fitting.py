@@ -24,6 +24,8 @@ from glandfit.medial.tubes import Tube
 from glandfit.medial.vectors import distances, length
 from glandfit.statistics.procrustes import Similarity, procrustes
 
+_GOOD_TUBE = 0.93
+"""A tube whose smooth figure has less of an image match is tried again from another start."""
 _STILL = Similarity(1.0, np.eye(3), np.zeros(3))
 
 
@@ -114,10 +116,14 @@ def fit(
         pose = Similarity(scale, turn, target.centre - scale * turn @ model.mean.ends.mean(0))
         found = _from_pose(target, model, pose, settings, optimiser)
     figure, smooth, turn = found
+    return Fit(figure, smooth, _match(target, figure, NARROW), model, turn)
+
+
+def _match(target: Target, figure: Figure, width: float) -> float:
+    """The image match, with a kernel whose width is a share of the figure's girth."""
     basis = basis_of(figure.lattice)
     boundary = basis.nodes(figure)
-    match = target.edges(boundary, *basis.normals(boundary), NARROW * basis.girth(figure)).match
-    return Fit(figure, smooth, match, model, turn)
+    return target.edges(boundary, *basis.normals(boundary), width * basis.girth(figure)).match
 
 
 def _by_moments(
@@ -185,14 +191,22 @@ def _along_tube(
     if lattice.columns > lattice.rows:
         axes = axes[[1, 0, 2]] * [[1], [-1], [1]]
     tube = Tube.of(target.inside, axes @ target.axes.T)
-    rough, straight = tube.figure(lattice), tube.straightened().figure(lattice)
-    thinner = (tube.thinned(share).figure(lattice) for share in (1, 0.8, 0.6, 0.4, 0.2))
-    legal = next((each for each in thinner if legality_of(each).legal), straight)
     # The mask's own boundary draws too, or a pouch that no normal meets would be left out.
     both = SumTarget([target, PointTarget.of(target.boundary_points())], (0.5, 0.5))
-    barrier = Barrier.around(straight, DETAILED.band, DETAILED.legality, cramped=0.1)
-    search = Search(both, straight, barrier, settings, optimiser)
-    figure = smooth = search.legal_atoms(rough, TUBE_SMOOTH, rough.ends, legal)
+    thinner = (tube.rounded(share).figure(lattice) for share in (1, 0.7, 0.5, 0.3))
+    legal = next((each for each in thinner if legality_of(each).legal), None)
+    attempts = []
+    # A sharp hook passes for one wide section. Round sections are further off, but safe from that.
+    for start in (tube, tube.rounded(1)):
+        rough, straight = start.figure(lattice), start.straightened().figure(lattice)
+        barrier = Barrier.around(straight, DETAILED.band, DETAILED.legality, cramped=0.1)
+        search = Search(both, straight, barrier, settings, optimiser)
+        smooth = search.legal_atoms(rough, TUBE_SMOOTH, rough.ends, legal or straight)
+        attempts.append((_match(both, smooth, TUBE_SMOOTH.width), search, smooth))
+        if attempts[-1][0] > _GOOD_TUBE:
+            break
+    _, search, smooth = max(attempts, key=lambda attempt: attempt[0])
+    figure = smooth
     if settings.detailed:
         figure = search.legal_atoms(smooth, TUBE_DETAILED, smooth.ends, smooth)
     return figure, smooth, target.axes

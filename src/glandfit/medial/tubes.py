@@ -89,9 +89,10 @@ class Tube:
         frames = np.broadcast_to(frame, self.frames.shape)
         return Tube(self.centres.mean(0) + line, frames, self.widths)
 
-    def thinned(self, share: float) -> Tube:
-        """The same curve with smaller sections."""
-        return replace(self, widths=share * self.widths)
+    def rounded(self, share: float) -> Tube:
+        """The same curve with round sections, each a share of the largest that fits in its own."""
+        radii = share * self.widths.min(1, keepdims=True)
+        return replace(self, widths=radii.repeat(2, 1))
 
     def figure(self, lattice: Lattice) -> Figure:
         """A row of atoms in each of some evenly spaced sections. A sharp bend makes it illegal."""

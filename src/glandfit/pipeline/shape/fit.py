@@ -285,13 +285,6 @@ def lattice_of(size: str | Lattice | None) -> Lattice | None:
     return Lattice(int(match[1]), int(match[2]))
 
 
-def solid_mask(
-    source: StructureSource, structure: str | None, labels: Labels | None = None
-) -> tuple[Volume, list[str]]:
-    solid = drawn_solid(source, structure, labels)
-    return solid.mask, list(solid.notes)
-
-
 def mask_reasons(fit: Fit, view: Grid, dice: float) -> Iterator[str]:
     """Why a fit to a mask with this field of view needs review."""
     if dice < LEAST_DICE:
@@ -335,6 +328,3 @@ def _point_reasons(target: PointTarget, distances: Array, *, guessed: bool) -> I
         )
     if guessed and len(target.points) < 10:
         yield f"{len(target.points)} points leave most of the shape to the model. Give a dozen."
-
-
-mask_doubts = mask_reasons
