@@ -1,4 +1,4 @@
-"""Figures 2 and 3 of Dam et al. 2004 again, and the test of correspondence on real masks.
+"""Figures 2 and 3 of Dam et al. 2004 again.
 
 `python benchmarks/medial_figures.py` writes two pictures to docs/images.
 """

@@ -26,9 +26,9 @@ FIRST_FIT = """
 import sys, time, glandfit
 from glandfit import medial
 mask, model = glandfit.read_mask(sys.argv[1]), glandfit.load_shape_model()
-start = time.perf_counter()
+start = time.process_time()
 medial.fit(mask, model).surface
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 
 
@@ -39,10 +39,10 @@ def fit():
     )
     times = []
     for mask in map(glandfit.read_mask, paths):
-        start = time.perf_counter()
+        start = time.process_time()
         medial.fit(mask, model).surface  # noqa: B018
-        times.append(time.perf_counter() - start)
-    print(f"One fit: median {np.median(times):.3f} s, slowest {max(times[1:]):.3f} s")
+        times.append(time.process_time() - start)
+    print(f"One fit: median {np.median(times):.3f} CPU s, slowest {max(times[1:]):.3f} s")
     runs = (
         subprocess.check_output([sys.executable, "-c", FIRST_FIT, path]) for path in paths[::10]
     )

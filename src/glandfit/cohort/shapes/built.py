@@ -86,6 +86,11 @@ class JointBuild:
         rows: The rows of `scores.csv`. A case's `dice` is that of its worst structure.
         failures: The cases that were left out, and why.
         variation: That within and between patients, if some have several scans.
+
+    Example:
+        >>> both = ["Bladder", "Prostate"]
+        >>> glandfit.build_shape_model("pelves/", structure=both).model.names  # doctest: +SKIP
+        ('Bladder', 'Prostate')
     """
 
     model: JointModel
