@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from glandfit.geometry import Array, Surface
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.fitting import Fit
 from glandfit.medial.model import boundary_metric, unposing
@@ -103,7 +103,7 @@ class AlignedShapes:
         """The mean boundaries, as one mesh."""
         vertices, faces = np.empty((0, 3)), []
         for name, mean in self.means.items():
-            faces.append(skin_of(mean.lattice).mesh.triangles + len(vertices))
+            faces.append(basis_of(mean.lattice).mesh.triangles + len(vertices))
             vertices = np.vstack([vertices, self.boundaries[name].mean(0)])
         return Surface(vertices, np.vstack(faces))
 
@@ -113,9 +113,9 @@ class AlignedShapes:
         parts = []
         for name, nodes in self.boundaries.items():
             mean = nodes.mean(0)
-            parts.append(dot(nodes - mean, skin_of(self.means[name].lattice).normals(mean)[0]))
+            parts.append(dot(nodes - mean, basis_of(self.means[name].lattice).normals(mean)[0]))
         return np.hstack(parts)
 
 
 def _nodes(figure: Figure) -> Array:
-    return skin_of(figure.lattice).nodes(figure)
+    return basis_of(figure.lattice).nodes(figure)

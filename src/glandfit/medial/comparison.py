@@ -14,7 +14,7 @@ import numpy as np
 
 from glandfit.geometry import Array, Grid, Surface
 from glandfit.medial.bootstrap import Map
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import Figure
 from glandfit.medial.legality import legality_of
 from glandfit.medial.model import ShapeModel, truncated_normal
@@ -55,12 +55,12 @@ class MedialStatistics:
     """An m-rep model as it is measured here. Its shapes are figures."""
 
     def __init__(self, model: ShapeModel) -> None:
-        self.model, self.skin = model, skin_of(model.mean.lattice)
-        self.mesh, self.shares = self.skin.mesh, model.shares
+        self.model, self.basis = model, basis_of(model.mean.lattice)
+        self.mesh, self.shares = self.basis.mesh, model.shares
 
     def boundary(self, scores: Array) -> Array:
         """(nodes, 3): the shape at these standard deviations along the first modes."""
-        return self.skin.nodes(self.model.figure(scores))
+        return self.basis.nodes(self.model.figure(scores))
 
     def legal(self, scores: Array) -> bool | None:
         """Whether that shape's spokes don't cross."""
@@ -68,14 +68,14 @@ class MedialStatistics:
 
     def analysed(self, figure: Figure) -> tuple[Array, Array]:
         """A shape's scores, and its own boundary."""
-        return self.model.scores(figure), self.skin.nodes(figure)
+        return self.model.scores(figure), self.basis.nodes(figure)
 
 
 class PointStatistics:
     """A point model with the methods of `MedialStatistics`. Its shapes are (nodes, 3) arrays."""
 
     def __init__(self, model: PrincipalComponents) -> None:
-        self.model, self.mesh = model, skin_of(MESH).mesh
+        self.model, self.mesh = model, basis_of(MESH).mesh
         self.shares = model.variances / model.total_variance
         self._deviations = np.sqrt(model.variances)
 

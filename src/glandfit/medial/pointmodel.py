@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from glandfit.geometry import Array
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.figure import generic
 from glandfit.medial.lattice import Lattice
 from glandfit.medial.targets import MaskTarget
@@ -37,7 +37,7 @@ _EVENNESS = 1.0
 
 def wrapped_points(targets: Sequence[MaskTarget]) -> Array:
     """(cases, points, 3) in patient space: a template on each boundary, which is their own mean."""
-    template = unit(skin_of(MESH).nodes(generic(MESH, (1.01, 1.01, 1))))
+    template = unit(basis_of(MESH).nodes(generic(MESH, (1.01, 1.01, 1))))
     for _ in range(_ROUNDS):
         points = np.stack([wrapped(target, template) for target in targets])
         template = generalised_procrustes(points).mean(0)
@@ -84,7 +84,7 @@ def entropy(model: PrincipalComponents) -> float:
 
 def wrapped(target: MaskTarget, template: Array) -> Array:
     """A template, stretched to a target's moments and drawn onto its edges ever less stiffly."""
-    areas = skin_of(MESH).normals(template)[1]
+    areas = basis_of(MESH).normals(template)[1]
     centred = template - areas @ template
     stretch = matrix_root(target.ellipsoid) @ np.linalg.inv(
         matrix_root(3 * (areas * centred.T) @ centred)
@@ -109,7 +109,7 @@ def _slid(
         aligned = np.stack([pose(each).ravel() for pose, each in zip(poses, points, strict=True)])
         residuals = unexplained(aligned, noise**2 * (mean**2).sum()).reshape(points.shape)
         for index, (target, pose) in enumerate(zip(targets, poses, strict=True)):
-            normals = skin_of(MESH).normals(points[index])[0]
+            normals = basis_of(MESH).normals(points[index])[0]
             pull = _along(residuals[index] @ pose.rotation / pose.scale, normals)
             slide = _MOMENTUM * slides[index] - _smoothing(_SLIDE_POWER) @ pull
             slides[index] = _along(slide, normals)
@@ -125,7 +125,7 @@ def _along(vectors: Array, normals: Array) -> Array:
 
 def _drawn(points: Array, target: MaskTarget, width: float, power: int) -> Array:
     """One smoothed step along the normals, toward the target's edges."""
-    normals, areas = skin_of(MESH).normals(points)
+    normals, areas = basis_of(MESH).normals(points)
     edges = target.edges(points, normals, areas, width * target.size)
     trust = edges.weights / areas
     moves = (trust * (edges.heights - dot(normals, points)))[:, None] * normals
@@ -136,5 +136,5 @@ def _drawn(points: Array, target: MaskTarget, width: float, power: int) -> Array
 @cache
 def _smoothing(power: int) -> Array:
     if power == 1:
-        return skin_of(MESH).mesh.limit().dense()
+        return basis_of(MESH).mesh.limit().dense()
     return _smoothing(power - 1) @ _smoothing(power - 1)

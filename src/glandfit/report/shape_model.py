@@ -12,7 +12,7 @@ from markupsafe import Markup
 from glandfit.geometry import Surface
 from glandfit.medial import Figure, surface_of
 from glandfit.medial.bootstrap import converged
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.several import AnyModel, figures_of, means_of, parts_of
 from glandfit.medial.variation import PatientVariation
 from glandfit.report.chart import Series, chart
@@ -74,8 +74,8 @@ def figure_items(figures: Mapping[str, Figure], step: int | None = None) -> list
 
 def light_surface(figure: Figure) -> Surface:
     """A figure's boundary with a quarter of the vertices of `surface_of`."""
-    skin = skin_of(figure.lattice)
-    return Surface(skin.nodes(figure), skin.mesh.triangles)
+    basis = basis_of(figure.lattice)
+    return Surface(basis.nodes(figure), basis.mesh.triangles)
 
 
 def _mode(model: AnyModel, mode: int, deviations: float) -> Markup:

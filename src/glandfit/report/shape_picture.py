@@ -8,7 +8,7 @@ import numpy as np
 
 from glandfit.geometry import Array
 from glandfit.medial import Figure
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.report.chart import svg_address
 from glandfit.report.page import COLOURS
 
@@ -28,14 +28,14 @@ def figures_picture(figures: Sequence[Figure], *, lattices: bool = True) -> str:
         >>> figures_picture([glandfit.medial.generic()])[:18]
         'data:image/svg+xml'
     """
-    boundaries = [skin_of(figure.lattice).nodes(figure) for figure in figures]
+    boundaries = [basis_of(figure.lattice).nodes(figure) for figure in figures]
     everything = np.concatenate(boundaries)
     centre = (everything.min(0) + everything.max(0)) / 2
     scale, parts = 0.9 * _SIDE / np.ptp(everything, axis=0).max(), []
     for view, (name, axes) in enumerate(_VIEWS.items()):
         onto, middle = scale * np.transpose(axes), np.array([view + 0.5, 0.5]) * _SIDE
         for index, (figure, boundary) in enumerate(zip(figures, boundaries, strict=True)):
-            cells = ((boundary - centre) @ onto + middle)[skin_of(figure.lattice).mesh.quads]
+            cells = ((boundary - centre) @ onto + middle)[basis_of(figure.lattice).mesh.quads]
             (a, b), (c, d) = (cells[:, 2] - cells[:, 0]).T, (cells[:, 3] - cells[:, 1]).T
             outline, colour = _path(cells[a * d > b * c]), COLOURS[index % len(COLOURS)]
             parts.append(f'<path d="{outline}" fill="{colour}" opacity="0.45"/>')

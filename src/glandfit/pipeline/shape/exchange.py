@@ -11,7 +11,7 @@ from glandfit.geometry import Array
 from glandfit.io.output import encode_json
 from glandfit.io.vtk import Polydata, encode_polydata
 from glandfit.medial import Figure
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.vectors import length
 from glandfit.statistics.procrustes import generalised_procrustes
 
@@ -29,11 +29,11 @@ def boundary_of(figure: Figure) -> Polydata:
         >>> list(boundary_of(glandfit.load_shape_model().mean).point_data)
         ['spoke_mm', 'u', 'v', 't']
     """
-    skin = skin_of(figure.lattice)
-    starts, ends = skin.spoke_field(figure)
-    coordinates = dict(zip("uvt", skin.fine.coordinates.T, strict=True))
+    basis = basis_of(figure.lattice)
+    starts, ends = basis.spoke_field(figure)
+    coordinates = dict(zip("uvt", basis.fine.coordinates.T, strict=True))
     values = {"spoke_mm": length(ends - starts), **coordinates}
-    return Polydata(ends, skin.fine.triangles, point_data=values)
+    return Polydata(ends, basis.fine.triangles, point_data=values)
 
 
 def sheet_of(figure: Figure) -> Polydata:
@@ -98,7 +98,7 @@ def shapeworks_files(
         `world.particles`, without position, rotation and size. A case's structures move together.
     """
     local = [
-        {name: skin_of(figure.lattice).nodes(figure) for name, figure in case.items()}
+        {name: basis_of(figure.lattice).nodes(figure) for name, figure in case.items()}
         for case in figures.values()
     ]
     world = generalised_procrustes(np.stack([np.concatenate([*each.values()]) for each in local]))
