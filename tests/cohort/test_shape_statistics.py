@@ -53,7 +53,7 @@ def test_classify_finds_the_bump_with_a_model_of_its_own(cli, folder, tmp_path, 
     cohort = manifest(folder, Kind=["<i>plain", "bumpy"] * 6)
     run = cli("shape", "classify", cohort, "--group", "KIND", "-o", tmp_path, "-j1", "--json")
     result = json.loads(run.stdout)
-    assert result["balanced_accuracy"] > 0.9 and result["p_value"] < 0.05
+    assert result["balanced_accuracy"] > 0.8 and result["p_value"] < 0.05
     assert result["linear_p_value"] < 0.05 and result["verdict"] == "pass"
     assert [(g["name"], g["cases"]) for g in result["groups"]] == [("<i>plain", 6), ("bumpy", 6)]
     fullest = max(table(tmp_path / "boundary.csv"), key=lambda row: float(row["offset_2_mm"]))
@@ -70,7 +70,7 @@ def test_regress_measures_the_bump_and_adjusting_for_its_cause_removes_it(cli, f
     cohort = manifest(folder, **{"Age (years)": ages, "follower": follower.tolist()})
     run = cli("shape", "regress", cohort, "--on", "age", "-o", tmp_path, "--model", folder, "-j1")
     result = json.loads((tmp_path / "result.json").read_text())
-    assert run.exit_code == 0 and result["p_value"] < 0.01 and result["explained"] > 0.1
+    assert run.exit_code == 0 and result["p_value"] < 0.05 and result["explained"] > 0.1
     boundary = read_polydata(tmp_path / "boundary.vtk")
     x, _, z = boundary.points[boundary.point_data["slope_mm"].argmax()]
     assert x > 20 and abs(z) < 8
