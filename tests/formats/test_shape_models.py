@@ -4,12 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from medial_phantoms import pelvis
+from medial_phantoms import gland, pelvis
 
 import glandfit
 from glandfit.errors import InputError
-from glandfit.medial import surface_of
+from glandfit.medial import Settings, fit, surface_of
 from glandfit.medial.joint import JointModel
+from glandfit.medial.settings import SMOOTH, STIFF
 from glandfit.pipeline.shape.files import load_any_model
 
 V2 = Path(__file__).parent / "v2"
@@ -36,3 +37,9 @@ def test_a_joint_model_keeps_its_structures_and_a_damaged_one_is_refused():
     ):
         with pytest.raises(InputError, match=words):
             JointModel.from_sections(sections | {"joint": sections["joint"] | change})
+
+
+def test_a_model_of_format_1_is_fitted_as_smoothly_as_it_was_built():
+    model, mask = glandfit.load_shape_model(V2.with_name("v1") / "shape.model"), gland(bump=0.3)
+    found, stiff = (fit(mask, model, settings=Settings(smooth=each)) for each in (SMOOTH, STIFF))
+    assert np.array_equal(found.scores, stiff.scores) and model.template is not None

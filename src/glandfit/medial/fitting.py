@@ -15,7 +15,7 @@ from glandfit.medial.legality import Barrier, Legality, legality_of
 from glandfit.medial.model import ShapeModel, nearest_legal
 from glandfit.medial.objective import Optimiser, gauss_newton
 from glandfit.medial.search import NARROW, Search
-from glandfit.medial.settings import DETAILED, TUBE_DETAILED, TUBE_SMOOTH, Settings
+from glandfit.medial.settings import DETAILED, SMOOTH, STIFF, TUBE_DETAILED, TUBE_SMOOTH, Settings
 from glandfit.medial.solid import Solid
 from glandfit.medial.targets import MaskTarget, PointTarget, SumTarget, Target, as_target
 from glandfit.medial.targets.held import HeldTarget, common_shift
@@ -105,6 +105,8 @@ def fit(
         raise InputError(
             "The prior figure and the model have different lattices. Use its own model."
         )
+    if settings.smooth == SMOOTH and model.metric is None and len(model.modes):
+        settings = replace(settings, smooth=STIFF)
     if prior is not None:
         found = _from_prior(target, model, prior, settings, optimiser)
     elif model.is_tube and isinstance(target, MaskTarget):

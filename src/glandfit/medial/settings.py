@@ -71,6 +71,8 @@ SMOOTH = AtomWeights(
     width=0.12,
     stride=3,
 )
+STIFF = replace(SMOOTH, typicality=0.05, slide=1.0, smoothness=0.1, band=(0.8, 1.2), width=0.15)
+"""For a model of format 1, whose scores and typicality are scaled to such smoother figures."""
 DETAILED = AtomWeights(
     typicality=0.005,
     slide=0.15,
