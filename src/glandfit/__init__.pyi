@@ -5,8 +5,9 @@ from .cohort.crossvalidate import CrossValidation as CrossValidation
 from .cohort.crossvalidate import crossvalidate as crossvalidate
 from .cohort.evaluate import Evaluation as Evaluation
 from .cohort.evaluate import evaluate as evaluate
-from .cohort.shapes.build import ShapeBuild as ShapeBuild
 from .cohort.shapes.build import build_shape_model as build_shape_model
+from .cohort.shapes.built import JointBuild as JointBuild
+from .cohort.shapes.built import ShapeBuild as ShapeBuild
 from .cohort.shapes.classify import ShapeClassification as ShapeClassification
 from .cohort.shapes.classify import classify_shapes as classify_shapes
 from .cohort.shapes.compare import ShapeComparison as ShapeComparison
