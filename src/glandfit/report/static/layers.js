@@ -1,7 +1,8 @@
 // What is drawn over the slices. `viewer.py` describes each kind.
 //
 // A layer draws itself on a `sheet`: a canvas' context in CSS pixels, the plane and its level,
-// `half` a slice's thickness, `scale` in pixels to the millimetre, and `pixel([x, y])`.
+// `half` a slice's thickness, `scale` in pixels to the millimetre, `pixel([x, y])`,
+// `label(text, pixel, colour, pinned)`, and whether it is `small`, as a tile among many is.
 
 function traced(sheet, loops) {
   const path = new Path2D();
@@ -74,9 +75,9 @@ class Holes extends Marks {
     this.places.forEach((place, n) => {
       const depth = (level - place[0]) / along[0];
       const at = sheet.pixel(plane.flat(place.map((mm, axis) => mm + depth * along[axis])));
-      if (this.rings) context.stroke(circle(at, 4.5));
-      else context.fill(circle(at, 1.2));
-      if (this.labels[n]) sheet.label(this.labels[n], at, this.colour);
+      if (this.rings) context.stroke(circle(at, Math.min(4.5, 1.2 * sheet.scale)));
+      else context.fill(circle(at, sheet.small ? 0.6 : 1.2));
+      if (this.labels[n] && !sheet.small) sheet.label(this.labels[n], at, this.colour, true);
     });
   }
 }

@@ -43,23 +43,23 @@ class ReportViewer extends Viewer {
     const rows = drawn.length ? all.filter((index) => index >= drawn[0] - 1 && index <= drawn.at(-1) + 1) : all;
     const even = Array.from({ length: MOST_PRINTED }, (_, n) => rows[Math.round((n * (rows.length - 1)) / (MOST_PRINTED - 1))]);
     const through = ({ name, point }) => PLANES.slice(0, 2).map((plane) =>
-      this.sheet(plane, this.within(this.frame.toIndex(point))[plane.through], name));
+      this.sheet(plane, this.within(this.frame.toIndex(point))[plane.through], name, true));
     this.paper.replaceChildren(
       ...all.filter((index) => even.includes(index) || this.flagged.includes(index)).map((index) => this.sheet(PLANES[0], index)),
       ...PLANES.slice(1).map((plane) => this.sheet(plane, this.at[plane.through], plane.name)),
       ...this.printed.flatMap(through));
   }
 
-  sheet(plane, index, title = "") {
+  sheet(plane, index, title = "", large = false) {
     const canvas = element("canvas"), level = index * this.frame.spacing[plane.through];
-    const view = { plane, level, centre: plane.flat(this.middle), side: this.side, backdrop: this.backdrops[0] };
-    const context = cleared(canvas, SHEET_PIXELS, SHEET_PIXELS, 2);
-    this.paintImage(context, view, SHEET_PIXELS, SHEET_PIXELS);
-    this.paintLayers(context, view, SHEET_PIXELS, SHEET_PIXELS);
+    const view = { plane, level, centre: plane.flat(this.middle), side: this.side, backdrop: this.backdrops[0], small: !large };
+    const size = SHEET_PIXELS * (large ? 2 : 1), context = cleared(canvas, size, size, 2);
+    this.paintImage(context, view, size, size);
+    this.paintLayers(context, view, size, size);
     const flagged = plane.through === 0 && this.flagged.includes(index);
     const sides = element("div", { className: "sides" }, ...[...plane.sides].map((side) => element("i", {}, side)),
       element("span", { className: "place" }, title), element("span", { className: "number" }, `${index + 1}`));
-    return element("div", { className: `picture ${plane.name}${flagged ? " flagged" : ""}` }, canvas, sides);
+    return element("div", { className: `picture ${plane.name}${flagged ? " flagged" : ""}${large ? " large" : ""}` }, canvas, sides);
   }
 }
 

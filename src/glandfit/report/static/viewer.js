@@ -244,11 +244,11 @@ class Viewer {
   }
 
   // Returns the sheet that `layers.js` describes, for drawing more on it.
-  paintLayers(context, { plane, level, centre, side }, width, height) {
+  paintLayers(context, { plane, level, centre, side, small }, width, height) {
     const scale = Math.min(width, height) / side, labels = [];
     const pixel = ([x, y]) => [width / 2 + (x - centre[0]) * scale, height / 2 + (y - centre[1]) * scale];
-    const label = (text, at, colour) => labels.push({ text, at, colour });
-    const sheet = { context, plane, level, scale, pixel, label, half: this.frame.spacing[plane.through] / 2 };
+    const label = (text, at, colour, pinned = false) => labels.push({ text, at, colour, pinned });
+    const sheet = { context, plane, level, scale, pixel, label, small, half: this.frame.spacing[plane.through] / 2 };
     Object.assign(context, { font: "600 11px system-ui, sans-serif", lineJoin: "round" });
     for (const layer of this.bare ? [] : this.layers.filter((each) => each.shown).reverse()) {
       context.save();
@@ -256,7 +256,7 @@ class Viewer {
       layer.draw(sheet);
       context.restore();
     }
-    writeApart(context, labels.reverse(), width);
+    writeApart(context, labels.reverse().sort((a, b) => b.pinned - a.pinned), width);
     context.textAlign = "right";
     haloed(context, "10 mm", width - 9, height - 14, "#fff");
     context.fillStyle = "#fff";
@@ -274,14 +274,16 @@ function cleared(canvas, width, height, density) {
   return context;
 }
 
-// Labels beside their marks, each moved down until it is clear of the earlier ones.
+// Labels beside their marks, each moved down until it is clear of the earlier ones. One that
+// is pinned is left out instead, since a hole's name must never stand beside another hole.
 function writeApart(context, labels, width) {
   const taken = [];
-  for (const { text, at, colour } of labels) {
+  for (const { text, at, colour, pinned } of labels) {
     if (at[0] < 0 || at[0] > width) continue;
     const length = context.measureText(text).width, x = Math.min(at[0] + 4, width - length - 2);
     let y = at[1] - 3;
     while (taken.some(([left, right, top]) => x < right && x + length > left && Math.abs(y - top) < 11.5)) y += 6;
+    if (pinned && (y !== at[1] - 3 || x !== at[0] + 4)) continue;
     taken.push([x, x + length, y]);
     haloed(context, text, x, y, colour);
   }
