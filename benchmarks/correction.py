@@ -58,8 +58,8 @@ def mr():
             "Twelve clicks": user.mended(corrector, truth, user.worst_point, 12),
             "Both ends": corrector.apply(user.ends(truth)),
         }
-        scores[case] = {name: overlap(each, truth) for name, each in results.items()}
-    fresh = [case for case in scores if case.columns["fold"] not in TUNING_FOLDS]
+        scores[case.name] = {name: overlap(each, truth) for name, each in results.items()}
+    fresh = [case.name for case in folds.CASES if case.columns["fold"] not in TUNING_FOLDS]
     for title, cases in (("All folds", list(scores)), ("The folds not tuned on", fresh)):
         print(f"| {title}, {len(cases)} cases | Dice | Worst | Gain ± SE | Least | Gained |")
         table = {name: [scores[case][name] for case in cases] for name in results}

@@ -59,12 +59,13 @@ def main():
             seconds.append(time.process_time() - began)
             legal += found.fit.legality.legal
             masks = (found.mask, mask_of(start, scan), ellipsoid(scan.grid))
-            rows[case] = [dice(each.array, truth.array) for each in masks]
-            pictures[case] = picture(f"{case.name} {rows[case][0]:.2f}", scan, truth, found.mask)
+            key = (case.name, case.columns["site"])
+            rows[key] = [dice(each.array, truth.array) for each in masks]
+            pictures[key] = picture(f"{case.name} {rows[key][0]:.2f}", scan, truth, found.mask)
     print("| Site | Cases | Mean | Median | Worst | Appearance model | Fixed ellipsoid |")
-    for site in ("All", *sorted({case.columns["site"] for case in rows})):
+    for site in ("All", *sorted({site for _, site in rows})):
         own, start, fixed = np.array(
-            [row for case, row in rows.items() if site in ("All", case.columns["site"])]
+            [row for case, row in rows.items() if site in ("All", case[1])]
         ).T
         figures = (own.mean(), np.median(own), own.min(), start.mean(), fixed.mean())
         print(f"| {site} | {len(own)} | {' | '.join(f'{each:.3f}' for each in figures)} |")

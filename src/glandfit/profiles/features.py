@@ -14,7 +14,7 @@ import numpy as np
 from glandfit.geometry import Array, Grid, Volume
 from glandfit.geometry.resampling import trilinear
 from glandfit.medial import Figure
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 
 PLACES = np.arange(-6, 7)
 """Where the boundary is looked for on each spoke, in steps outward from the spoke's end."""
@@ -42,9 +42,9 @@ class Spokes:
     @classmethod
     def of(cls, figure: Figure) -> Spokes:
         """Those of a figure."""
-        skin = skin_of(figure.lattice)
-        ends = skin.nodes(figure)
-        return cls(ends, *skin.normals(ends))
+        basis = basis_of(figure.lattice)
+        ends = basis.nodes(figure)
+        return cls(ends, *basis.normals(ends))
 
     @cached_property
     def centre(self) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from glandfit import medial
 from glandfit.geometry import Volume
 from glandfit.geometry.masks import largest_part
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.profiles.features import Channels, Spokes
 from glandfit.profiles.model import ProfileModel
 from glandfit.profiles.target import ProfileTarget
@@ -59,7 +59,7 @@ def segment(scan: Volume, model: ProfileModel, start: Volume) -> ProfileFit:
     channels = Channels.of(scan, spokes)
     moves = ProfileTarget.of(spokes, model.odds(channels, spokes)).points - spokes.ends
     ends = spokes.ends + _FIRST_MOVE * spokes.averaging(_FIRST_REACH) @ moves
-    spokes = Spokes(ends, *skin_of(fit.figure.lattice).normals(ends))
+    spokes = Spokes(ends, *basis_of(fit.figure.lattice).normals(ends))
     target = ProfileTarget.of(spokes, model.odds(channels, spokes))
     fit = medial.fit(target, model.shape, prior=fit.figure)
     mask = fit.surface.rasterised(scan.grid)

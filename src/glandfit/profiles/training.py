@@ -13,7 +13,7 @@ from glandfit.appearance.boosting import boost
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Volume
 from glandfit.medial.bootstrap import bootstrap
-from glandfit.medial.boundary import skin_of
+from glandfit.medial.boundary import basis_of
 from glandfit.medial.model import MIN_CASES
 from glandfit.medial.starting import generic_model
 from glandfit.medial.targets import MaskTarget
@@ -83,14 +83,14 @@ def _examples(
 ) -> tuple[Array, ...]:
     """Places on the spokes of misplaced boundaries: features, true shares inside, and priors."""
     random = np.random.default_rng(seed)
-    skin, true = skin_of(figure.lattice), Spokes.of(figure)
+    basis, true = basis_of(figure.lattice), Spokes.of(figure)
     usual = Spokes.of(mean)
     channels = Channels.of(scan, true)
     part = mask.cropped(mask.grid.spacing)
     rows = []
     for _ in range(STARTS):
         ends = _misplaced(true, usual, random)
-        spokes = Spokes(ends, *skin.normals(ends))
+        spokes = Spokes(ends, *basis.normals(ends))
         picked = random.choice(len(ends), SPOKES, replace=False, p=spokes.areas)
         points = spokes.points(PLACES)[:, picked]
         seen = scan.grid.contains(points)
