@@ -64,7 +64,7 @@ def test_classify_finds_the_bump_with_a_model_of_its_own(cli, folder, tmp_path, 
     assert all(each in text for each in ("<i>plain (6)", "Atoms that differ", "Typicality"))
 
 
-def test_regress_measures_the_bump_and_adjusting_for_its_cause_removes_it(cli, folder, tmp_path):
+def test_regress_finds_the_bump_and_adjusts_as_least_squares_does(cli, folder, tmp_path):
     ages = [f"{50 + 100 * bump:.1f}".replace(".", ",") for bump in BUMPS]
     follower = BUMPS + np.random.default_rng(0).normal(0, 0.07, COUNT)
     cohort = manifest(folder, **{"Age (years)": ages, "follower": follower.tolist()})
@@ -77,9 +77,12 @@ def test_regress_measures_the_bump_and_adjusting_for_its_cause_removes_it(cli, f
     rows = table(tmp_path / "cases.csv")
     assert np.corrcoef(BUMPS, [float(row["score_mm"]) for row in rows])[0, 1] > 0.5
 
-    assert regress_shapes(cohort, "follower", **quickly(folder)).p_value < 0.05
     adjusted = regress_shapes(cohort, "follower", adjust="age, volume", **quickly(folder))
     assert adjusted.p_value > 0.05 and "partly confounded with 'age'" in " ".join(adjusted.notes)
+    volumes = [case["volume_ml"] for case in adjusted.cases]
+    columns = np.column_stack([follower, np.ones(COUNT), BUMPS, np.log(volumes)])
+    slopes = np.linalg.lstsq(columns, adjusted.study.shapes.offsets_mm)[0][0]
+    assert np.allclose(adjusted.slopes_mm, slopes, atol=1e-3)
     assert len(repr(adjusted)) < 100 and "<img" in adjusted._repr_html_()
 
 

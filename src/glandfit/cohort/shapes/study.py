@@ -129,6 +129,11 @@ class Study:
             for other, share in self.confounding.items()
             if share >= RELATED
         ]
+        if len(self.shapes.means) > 1:
+            notes.append(
+                "The structures are scaled together, so where one grows the others seem to shrink. "
+                "Test one alone for its own shape and volume."
+            )
         sized = self.question == self.question.without_volumes() and self.volume_p_value
         if sized and sized < SIGNIFICANCE and "volume" not in map(str.lower, self.confounding):
             notes.append(
