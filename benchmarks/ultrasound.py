@@ -3,7 +3,7 @@
     python benchmarks/ultrasound.py
 
 The images of mr-ultrasound/deepreg are blurred, and their publisher calls them simulated, so this
-tests the trainer and says little of clinical ultrasound. It takes five minutes on one core.
+tests the trainer and says little of clinical ultrasound. It takes seven minutes on one core.
 """
 
 import csv
@@ -18,7 +18,6 @@ from glandfit.measures.overlap import dice
 
 FOLDER = DATA / "mr-ultrasound" / "deepreg"
 MODEL = BUILD / "folds" / "ultrasound.model"
-STEPS = 600
 
 
 def files(row):
@@ -34,8 +33,8 @@ def main():
         lines = [",".join(map(str, (*files(row), row["patient"]))) for row in seen]
         manifest.parent.mkdir(parents=True, exist_ok=True)
         manifest.write_text("\n".join(["image,mask,patient", *lines]))
-        options = {"steps": STEPS, "checkpoint": MODEL.with_suffix(".checkpoint")}
-        glandfit.train(manifest, modality="us", from_scratch=True, **options).save(MODEL)
+        checkpoint = MODEL.with_suffix(".checkpoint")
+        glandfit.train(manifest, modality="us", checkpoint=checkpoint).save(MODEL)
     models = glandfit.load_models(MODEL)
     ellipsoid = fixed_ellipsoid([read_mask(files(row)[1]) for row in seen])
     scores, verdicts = [], []

@@ -21,7 +21,7 @@ from verdict_impostors import impostors
 from glandfit import medial
 from glandfit.io.read import read_scan
 from glandfit.measures.overlap import dice
-from glandfit.network.calibration import GOOD_DICE, features
+from glandfit.network.calibration import GOOD_DICE
 from glandfit.pipeline.models import Models, load_models
 from glandfit.pipeline.segment.judgement import judge
 from glandfit.pipeline.segment.methods import find_gland
@@ -81,7 +81,6 @@ def results(fold):
             row |= {"dice": 0.0, "expected": (0.0, 0.0, 0.0), "inside": 1.0}
             if mask := finding.mask:
                 row |= {"dice": dice(mask, gland), "expected": finding.expected_dice}
-                row["features"] = features(finding.prediction)
                 row["inside"] = added and (mask.array & added.array).sum() / added.array.sum()
             rows.append(row)
     path.write_bytes(pickle.dumps(rows))

@@ -105,7 +105,6 @@ NAMED = {"Prostate": GLAND, "Bladder": BLADDER}
         ([BOTH] * 3 + [{2: GLAND, 1: BLADDER}], {"labels": NAMES[:20]}, "3_seg.nii.*each other's"),
         ([{1: PZ, 2: TZ}] * 3 + [{2: PZ, 1: TZ}], {"labels": "1=PZ,2=TZ"}, "each other's"),
         ([NAMED] * 3, {"modality": "ct"}, "not in Hounsfield"),
-        ([NAMED] * 3, {"modality": "us", "method": "aam"}, "only the prostate on MR"),
         ([NAMED] * 2, {}, "at least 3"),
     ],
 )

@@ -44,6 +44,14 @@ def test_an_appearance_model_of_ones_own_segments_an_unseen_scan(tmp_path, cli, 
         glandfit.segment(scan, model=model, method="best")
 
 
+def test_the_medial_method_takes_another_modality(tmp_path, manifest):
+    (few := manifest.with_name("few.csv")).write_text("\n".join(manifest.read_text().split()[:5]))
+    path = glandfit.train(few, method="medial", modality="us").save(tmp_path / "us.model")
+    assert glandfit.load_models(path).modality == "us"
+    scan, truth = drawn(20)
+    assert dice(glandfit.segment(scan, model=path, method="medial").mask, truth) > 0.7
+
+
 def test_the_default_fine_tunes_the_shipped_network_offline(tmp_path, cli, manifest, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from phantoms import axial_grid, ellipsoid
 from scipy.stats import norm
 
-from glandfit.network.calibration import Calibration
+from glandfit.network.calibration import GOOD_DICE, RISK, Calibration
 from glandfit.network.trials import DEGRADED, degraded_copies
 
 SPREAD = 0.25
@@ -34,6 +34,11 @@ def test_it_recovers_the_law_and_its_range_holds_nine_in_ten():
 def test_the_range_is_that_of_the_law():
     wanted = 1 - 1.5 * np.exp(-2.8 + SPREAD * norm.ppf([0.5, 0.95, 0.05]))
     assert LEARNT.expected(np.array([-2.8, -2.8])) == pytest.approx(wanted, abs=0.006)
+
+
+def test_review_starts_where_a_poor_contour_is_as_likely_as_the_risk():
+    error = (1 - GOOD_DICE) / np.exp(SPREAD * norm.ppf(1 - RISK))
+    assert LEARNT.review_below == pytest.approx(1 - error, abs=0.006)
 
 
 def test_a_shift_undoes_a_change_in_the_features():

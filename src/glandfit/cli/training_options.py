@@ -14,7 +14,7 @@ _OPTIONS = (
         default="best",
         show_default=True,
         help="best: a network too, which needs the `train` extra. aam, medial: only the "
-        "appearance and profile models of the prostate, in a minute or two.",
+        "appearance and profile models of the first structure, in a minute or two.",
     ),
     click.option(
         "--modality",

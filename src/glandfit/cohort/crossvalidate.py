@@ -142,7 +142,7 @@ def crossvalidate(
     places = _fold_labels(cases, folds, by and column_key(by), seed, cohort)
     read = partial(read_labelled, cases, modality, structure, labels, only_gland=method != "best")
     names = list(dict.fromkeys(places))
-    _check_folds(*read(jobs=jobs), places, recipe)
+    _check_folds(*read(jobs=jobs), places)
     work = partial(_test_fold, read=read, cases=cases, places=places, recipe=recipe)
     with workers(jobs, scheduler, tasks=len(names)) as pool:
         progress("Folds", 0, len(names))
@@ -186,13 +186,11 @@ def _fold_labels(
     return labels
 
 
-def _check_folds(
-    labelled: Sequence[Labelled], task: Task, places: Sequence[str], recipe: Recipe
-) -> None:
+def _check_folds(labelled: Sequence[Labelled], task: Task, places: Sequence[str]) -> None:
     for fold in dict.fromkeys(places):
         seen = [each for each, place in zip(labelled, places, strict=True) if place != fold]
         try:
-            check_trainable(seen, task, recipe)
+            check_trainable(seen, task)
         except InputError as error:
             raise InputError(f"Without fold {fold}: {error}") from error
 

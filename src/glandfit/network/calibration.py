@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from glandfit.network.prediction import Prediction
 
 GOOD_DICE = 0.85
-"""A contour passes only if the low end of its expected Dice is at least this."""
+RISK = 0.07
+"""A contour passes only if the chance that its Dice is under `GOOD_DICE` is less than this."""
 RANGE = (0.05, 0.95)
 """The quantiles that bound an expected Dice."""
 PENALTY = 0.01
@@ -46,11 +47,13 @@ class Calibration:
     Attributes:
         weights: A constant, and then one for each of `features`.
         misses: What to add to its answer for the median, the low end and the high end.
+        review_below: The expected Dice under which a contour does not pass.
         cases: How many cases it was learnt from, each both as it is and degraded.
     """
 
     weights: tuple[float, ...]
     misses: tuple[float, ...]
+    review_below: float
     cases: int
 
     @classmethod
@@ -65,10 +68,11 @@ class Calibration:
             own = names == name
             weights = _regression(features[~own], errors[~own])
             missed[own] = errors[own] - weights[0] - features[own] @ weights[1:]
-        misses = np.quantile(missed, [0.5, *RANGE[::-1]])
+        *misses, risky = np.quantile(missed, [0.5, *RANGE[::-1], 1 - RISK])
         return cls(
             tuple(_regression(features, errors).round(5).tolist()),
-            tuple(misses.round(5).tolist()),
+            tuple(np.round(misses, 5).tolist()),
+            round(float(1 - (1 - GOOD_DICE) * np.exp(misses[0] - risky)), 3),
             len(set(names)),
         )
 
@@ -84,12 +88,11 @@ class Calibration:
 
 
 def features(prediction: Prediction) -> Array:
-    """How unsure a prediction is, in the logarithms of several shares of its gland."""
-    mean = prediction.mean
-    first, second = (each.maps[0] > 0 for each in prediction.close_ups)
-    rough = prediction.rough.resampled(mean.grid).array > 0.5
-    shares = [1 - mean.confidence, mismatch(first, second), mismatch(rough, mean.gland.array)]
-    return np.log(np.add(shares, 0.005))
+    """The logarithm of the error that a prediction's own probabilities expect.
+
+    It is the only one: a dozen others, such as how far the two close-ups differ, added nothing.
+    """
+    return np.log([1.005 - prediction.mean.confidence])
 
 
 def mismatch(first: Array, second: Array) -> float:

@@ -130,8 +130,10 @@ def _positions(
         centre = middle[1:] + random.uniform(-0.35, 0.35, 2) * side * pixel
     else:
         own_step = subject.extent_mm[0] / len(subject.fine[IMAGE])
-        own_step = own_step if subject.has_own_slices else views.USUAL_SLICES_MM
-        step = own_step if own_slices else random.uniform(2.2, 5.0)
+        if subject.slice_mm:
+            step = subject.slice_mm * np.exp(random.normal(0, 0.15))
+        else:
+            step = own_step if own_slices else random.uniform(2.2, 5.0)
         pixel = focus.pixel_mm * np.exp(random.normal(0, 0.1))
         centre = (
             middle[1:]
@@ -145,7 +147,7 @@ def _positions(
     # Overshooting and clipping shows the apex and the base about as often as the middle.
     first = random.uniform(*sorted([low - 0.15 * length, high - 0.85 * length]))
     first = max(min(first, min(high, subject.extent_mm[0]) - length), low, 0)
-    if own_slices:
+    if own_slices and not subject.slice_mm:
         first = round(first / step) * step
     heights = first + (np.arange(SLICES) + 0.5) * step
 

@@ -237,7 +237,9 @@ def _other(viewer: Viewer, output: int, survey: View, close_up: View) -> Volume 
     if not found:
         return None
     points = np.concatenate([each.cropped().grid.corners for each in found])
-    grid = views.wide_grid(viewer.scan.grid, points, close_up.grid.spacing[1])
+    grid = views.wide_grid(
+        viewer.scan.grid, points, close_up.grid.spacing[1], viewer.model.task.modality
+    )
     logits = _mean(viewer.view(grid), viewer.mirrored(grid)).maps[output]
     return Volume(sigmoid(logits), grid) if (logits > 0).any() else None
 

@@ -57,8 +57,8 @@ class Subject:
     back_mm: Array | None
     """(slices, columns) of `fine`: how far back the gland reaches, continued beyond its sides."""
     weight: float
-    has_own_slices: bool
-    """Whether its close-ups will be on its own slices."""
+    slice_mm: float | None
+    """The spacing of its close-ups, unless they are on its own slices."""
 
     @classmethod
     def of(cls, case: Labelled, task: Task) -> Subject:
@@ -79,7 +79,8 @@ class Subject:
             shape = np.minimum(np.minimum(wanted, MOST_ROWS), grid.shape).astype(int)
             return Grid.around(grid.centre, shape, grid.extent_mm / shape, grid.directions)
 
-        grids = at(views.OWN_SLICES_MM[0], 0.8 * pixel), at(3.5, 1.9)
+        finest = 3.0 if task.modality == "us" else views.OWN_SLICES_MM[0]
+        grids = at(finest, 0.8 * pixel), at(3.5, 1.9)
         fine, coarse = (
             {IMAGE: np.ascontiguousarray(scan.resampled(each).array)}
             | {name: _bytes(layer.resampled(each).array) for name, layer in layers.items()}
@@ -89,8 +90,9 @@ class Subject:
             fine |= _zone_layers(*(each.resampled(grids[0]) for each in case.zones))
         back = _back(fine[task.structures[0]] > 127, grids[0].spacing) if first else None
         gland = Focus.of(first, pixel) if first else None
-        own = views.OWN_SLICES_MM[0] <= grid.spacing[0] <= views.OWN_SLICES_MM[1]
-        return cls(fine, coarse, grid.extent_mm, gland, tuple(others), back, case.weight, own)
+        step = views.slice_mm(grid, task.modality)
+        other = None if step == grid.spacing[0] else step
+        return cls(fine, coarse, grid.extent_mm, gland, tuple(others), back, case.weight, other)
 
     def sample(self, points: Array, *, coarse: bool) -> dict[str, Array]:
         """Each layer as float32, at (3, slices, rows, columns) positions in millimetres."""

@@ -33,11 +33,8 @@ def trials(scan: Volume, truth: Volume, model: NetworkModel) -> Iterator[Trial]:
     for each in (scan, *degraded_copies(scan, truth)):
         if (prediction := predict(each, model)) is not None:
             part = truth.cropped(15.0)
-            chance = prediction.probability.with_array(
-                prediction.probability.array * prediction.mean.gland.array
-            )
             shared = part.array & (prediction.probability.resampled(part.grid).array > 0.5)
-            total = part.volume_ml + chance.with_array(chance.array > 0.5).volume_ml
+            total = part.volume_ml + prediction.mean.gland.volume_ml
             dice = 2 * part.with_array(shared).volume_ml / total
             yield Trial(calibration.features(prediction), min(dice, 1.0))
 

@@ -26,6 +26,8 @@ STRIDE = 16
 OWN_SLICES_MM = (1.95, 5.05)
 """Slices this far apart are used as they are, and others are resampled to `USUAL_SLICES_MM`."""
 USUAL_SLICES_MM = 3.0
+ULTRASOUND_SLICES_MM = 5.0
+"""Its apex and base are faint, and are told from the whole gland, which a slab then spans."""
 BEYOND_MM = 14.0
 """How far a close-up reaches beyond the apex and the base."""
 FIXED_PIXEL_MM = 1.0
@@ -94,6 +96,14 @@ def pixel_mm(gland: Volume, modality: Modality = "mr") -> float:
     return pixel if modality == "mr" else max(FIXED_PIXEL_MM, 0.75 * pixel)
 
 
+def slice_mm(scan: Grid, modality: Modality) -> float:
+    """How far apart the slices of an axial scan's close-ups are."""
+    if modality == "us":
+        return ULTRASOUND_SLICES_MM
+    own = float(scan.spacing[0])
+    return own if OWN_SLICES_MM[0] <= own <= OWN_SLICES_MM[1] else USUAL_SLICES_MM
+
+
 def wide_pixel_mm(width_mm: float, least: float) -> float:
     """The pixel size at which a structure is seen that is not the gland."""
     return float(max(least, min(width_mm / (0.75 * SIDE), WIDE_PIXEL_MM)))
@@ -102,26 +112,28 @@ def wide_pixel_mm(width_mm: float, least: float) -> float:
 def close_up_grid(scan: Grid, gland: Volume, modality: Modality = "mr") -> Grid:
     """The grid around a rough gland, whose axes are parallel to the axial scan's."""
     ends = gland.grid.to_points(np.subtract(gland.with_array(gland.array > 0.5).bounds(), 0.5))
-    return _around(scan, ends, gland.centroid, (SIDE, SIDE), pixel_mm(gland, modality))
+    return _around(scan, ends, gland.centroid, (SIDE, SIDE), pixel_mm(gland, modality), modality)
 
 
-def wide_grid(scan: Grid, points: Array, least: float) -> Grid:
+def wide_grid(scan: Grid, points: Array, least: float, modality: Modality) -> Grid:
     """The grid around the (n, 3) outermost points of another structure."""
     indices = scan.to_indices(points)
     box = np.array([indices.min(0), indices.max(0)])
     widths = (np.ptp(box, axis=0) * scan.spacing)[1:]
     pixel = wide_pixel_mm(widths.max(), least)
     sides = np.maximum(np.ceil((widths + 2 * BEYOND_MM) / pixel / STRIDE) * STRIDE, SIDE)
-    return _around(scan, scan.to_points(box), scan.to_points(box.mean(0)), tuple(sides), pixel)
+    return _around(
+        scan, scan.to_points(box), scan.to_points(box.mean(0)), tuple(sides), pixel, modality
+    )
 
 
-def _around(scan: Grid, ends: Array, middle: Array, sides: tuple[int, ...], pixel: float) -> Grid:
+def _around(
+    scan: Grid, ends: Array, middle: Array, sides: tuple[int, ...], pixel: float, modality: Modality
+) -> Grid:
     """Slices that reach beyond a lowest and a highest point: the scan's own, if they suit."""
     reach = np.array([-BEYOND_MM, BEYOND_MM]) / scan.spacing[0]
     first, last = np.clip(np.rint(scan.to_indices(ends)[:, 0] + reach), 0, scan.shape[0] - 1)
-    step = scan.spacing[0]
-    if not OWN_SLICES_MM[0] <= step <= OWN_SLICES_MM[1]:
-        step = USUAL_SLICES_MM
+    step = slice_mm(scan, modality)
     slices = round((last - first) * scan.spacing[0] / step) + 1
     centre = scan.to_points([(first + last) / 2, *scan.to_indices(middle)[1:]])
     return Grid.around(centre, (slices, *sides), (step, pixel, pixel), scan.directions)

@@ -73,12 +73,16 @@ class Models:
     @property
     def modality(self) -> Modality:
         """The kind of scan that they take: `mr`, `us` or `ct`."""
-        return self.network.task.modality if self.has("network") else "mr"
+        if self.has("network"):
+            return self.network.task.modality
+        return cast("Modality", self._appearance_says("modality", "mr"))
 
     @property
     def structures(self) -> tuple[str, ...]:
         """The names of what they outline. The first is the result's `mask`."""
-        return self.network.task.structures if self.has("network") else (PROSTATE.name,)
+        if self.has("network"):
+            return self.network.task.structures
+        return (self._appearance_says("structure", PROSTATE.name),)
 
     @property
     def is_prostate(self) -> bool:
@@ -137,6 +141,11 @@ class Models:
         from glandfit.medial import ShapeModel
 
         return self._unpacked("shape", ShapeModel.from_section)
+
+    def _appearance_says(self, key: str, default: str) -> str:
+        """Files of release 0.1.0 say nothing, since all were for the prostate on MR."""
+        section = self._own.sections.get("appearance", {}) if self._own else {}
+        return str(section.get(key, default))
 
     def _archive(self, section: str) -> Archive:
         if self._own is None or (section == "shape" and section not in self._own.sections):

@@ -59,8 +59,8 @@ class Recipe:
             )
 
 
-def check_trainable(cases: Sequence[Labelled], task: Task, recipe: Recipe) -> None:
-    """Refuse a task that these cases or this method cannot teach."""
+def check_trainable(cases: Sequence[Labelled], task: Task) -> None:
+    """Refuse a task that these cases cannot teach."""
     first = task.structures[0]
     if (count := sum(first in each.masks for each in cases)) < MIN_CASES:
         raise InputError(
@@ -69,11 +69,6 @@ def check_trainable(cases: Sequence[Labelled], task: Task, recipe: Recipe) -> No
     for name in task.structures:
         if not any(name in each.masks for each in cases):
             raise InputError(f"None of the cases to train on has {name}. Leave it out.")
-    if recipe.method != "best" and not task.is_prostate_mr:
-        raise InputError(
-            f"--method {recipe.method} learns only the prostate on MR, so leave that option out. "
-            f"If {first} is the prostate on MR, say so: --structure 'Prostate={first}'."
-        )
 
 
 def train_models(
@@ -86,15 +81,16 @@ def train_models(
     progress: Progress = silent,
 ) -> Models:
     """Every model that suits the task. Each mask of the first structure is one solid."""
-    check_trainable(cases, task, recipe)
+    check_trainable(cases, task)
     sections: dict[str, Section] = {}
     if recipe.method == "best":
         sections["network"] = _network(cases, task, recipe, checkpoint, progress).to_section()
-    if task.is_prostate_mr:
+    if task.is_prostate_mr or recipe.method != "best":
         drawn = [each for each in cases if task.structures[0] in each.masks]
         pairs = [each.scan for each in drawn], [each.masks[task.structures[0]] for each in drawn]
         for name, kind in (("appearance", appearance), ("profiles", profiles)):
             sections[name] = kind.train(*pairs, jobs=jobs, progress=progress).to_section()
+        sections["appearance"] |= {"modality": task.modality, "structure": task.structures[0]}
     return Models.of(sections)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from glandfit.anatomy import PROSTATE
 from glandfit.geometry import Array, Volume
-from glandfit.network.calibration import GOOD_DICE, mismatch
+from glandfit.network.calibration import mismatch
 from glandfit.network.task import MODALITIES
 from glandfit.network.views import thinned
 from glandfit.pipeline.verdict import Reason
@@ -148,17 +148,18 @@ def about_shape(shape: Fit) -> Iterator[Reason]:
 def about_appearance(fit: AppearanceFit, models: Models) -> Iterator[Reason]:
     """For a gland that the appearance model has found."""
     quality = fit.quality
+    kind = "an axial T2" if models.modality == "mr" else MODALITIES[models.modality]
     if quality.likeness < LIKENESS[0]:
         yield nothing_found(models)
     elif quality.likeness < LIKENESS[1]:
         yield Reason(
-            "The gland and its surroundings are unlike those that the model was trained on. "
-            "Check the contour on every slice, and that this is an axial T2 the right way up."
+            "The gland and its surroundings are unlike those that the model was trained on. Check "
+            f"that this is {kind}, the right way up, and check every slice. {_HOW_TO_CORRECT}"
         )
     if quality.scatter_mm > SCATTER_MM:
         yield Reason(
             f"Fits from different starts ended {quality.scatter_mm:.1f} mm apart. Check the "
-            "contour on every slice."
+            f"contour on every slice. {_HOW_TO_CORRECT}"
         )
 
 
@@ -226,8 +227,8 @@ def about_accuracy(finding: Finding) -> Iterator[Reason]:
     confidence = prediction.mean.confidence
     if confidence < LEAST_CONFIDENCE and models.modality == "mr" and models.is_prostate:
         yield nothing_found(models)
-    elif expected:
-        if expected.low < GOOD_DICE:
+    elif expected and (learnt := models.network.calibration):
+        if expected.value < learnt.review_below:
             yield Reason(
                 f"The contour's expected Dice is {expected.value:.2f}, and may be as low as "
                 f"{expected.low:.2f}. Start with the slices listed. {_HOW_TO_CORRECT}"

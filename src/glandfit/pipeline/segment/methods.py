@@ -109,7 +109,9 @@ def check_scan(scan: Scan, models: Models) -> None:
     elif models.modality == "ct" and scan.volume.array.min() > -50:
         found, evidence = "not a CT in Hounsfield units", "By its values"
     else:
-        found = "T2 MR" * (models.network.unlike_t2 and looks_like_t2(scan.volume))
+        found = "T2 MR" * (
+            models.has("network") and models.network.unlike_t2 and looks_like_t2(scan.volume)
+        )
         evidence = "By its look"
     if found:
         wanted = MODALITIES[models.modality]
@@ -149,7 +151,7 @@ def _by_appearance(scan: Volume, models: Models, method: Method) -> Finding:
         mask, probability = found.mask, found.probability
         if mask and found.fit:
             # Its scores are those of the shape model that every method's results share.
-            shape = medial.fit(mask, models.shape)
+            shape = medial.fit(mask, models.shape) if models.is_prostate else found.fit
             is_alike = shape.figure.lattice == found.fit.figure.lattice
             shape = replace(shape, figure=found.fit.figure) if is_alike else found.fit
     zones = mask and find_zones(scan, mask, models)
