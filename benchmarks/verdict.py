@@ -102,7 +102,7 @@ def expected():
     print("| --- " * 8 + "|")
     sets = {"Clean": ["clean"], "Degraded": DEGRADATIONS, "Both": ["clean", *DEGRADATIONS]}
     for name, names in sets.items():
-        rows = rows_of(names)
+        rows = [row for row in rows_of(names) if row["dice"] > 0]
         true = np.array([row["dice"] for row in rows])
         value, low, high = np.array([row["expected"] for row in rows]).T
         # The best constant there is: the median of these very results.
@@ -112,6 +112,8 @@ def expected():
             f"| {name} | {len(rows)} | {miss:.3f} | {constant:.3f} | {miss / constant:.2f} | "
             f"{np.mean((low <= true) & (true <= high)):.0%} | {passing(poor)} | {passing(good)} |"
         )
+    lost = [row["verdict"].level for row in rows_of(sets["Both"]) if row["dice"] == 0]
+    print(f"Not counted above, since no gland was found: {dict(Counter(lost))}")
     for row in rows_of(["clean"]):
         if row["dice"] < GOOD_DICE or row["verdict"].level != "pass":
             print(
