@@ -135,10 +135,11 @@ def qualities(
     )
     draws = [truncated_normal((samples, count), seed) for count in counts]
     drawn = over(partial(_drawn, statistics, grid, real), draws)
-    return [
-        Quality(n, float(statistics.shares[:n].sum()), float(d.mean()), *rest, float(d.min()))
-        for n, d, rest in zip(counts, left_out.T, drawn, strict=True)
-    ]
+    found = []
+    for count, dice, (specificity, unfolded, legal) in zip(counts, left_out.T, drawn, strict=True):
+        held, usual, worst = map(float, (statistics.shares[:count].sum(), dice.mean(), dice.min()))
+        found.append(Quality(count, held, usual, specificity, unfolded, legal, worst))
+    return found
 
 
 def projected_dice(described: Described, counts: Sequence[int]) -> Array:
