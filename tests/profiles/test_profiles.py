@@ -1,5 +1,7 @@
 """Profile models, trained on made-up images of a modality that is nothing like T2."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import synthetic
@@ -86,3 +88,10 @@ def test_the_command_writes_the_figure_that_its_mask_came_from(cli, tmp_path):
         cli("convert", out / "medial.json", tmp_path / "m.nii.gz", "--like", image).exit_code == 0
     )
     assert dice(glandfit.read_mask(tmp_path / "m.nii.gz", scan.grid).array, mask.array) > 0.999
+
+
+def test_profile_models_of_format_1_still_segment():
+    section = read_archive(Path(__file__).parents[1] / "formats" / "v2" / "profiles.model")
+    stored = profiles.ProfileModel.from_section(section.sections["profiles"])
+    scan, truth = case(9)
+    assert dice(profiles.segment(scan, stored, rough()).mask.array, truth.array) > 0.94

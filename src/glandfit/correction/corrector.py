@@ -34,7 +34,7 @@ class Corrector:
         InputError: The mask is empty.
 
     Example:
-        >>> grid = Grid.around((0, 0, 0), 41, 2.0)
+        >>> grid = glandfit.Grid.around((0, 0, 0), 41, 2.0)
         >>> ball = Volume(np.linalg.norm(grid.points(), axis=-1) < 21, grid)
         >>> mended = Corrector(ball).apply([BoundaryPoint((25, 0, 0))])
         >>> mended.sample(np.array([[24, 0, 0], [26, 0, 0], [-22, 0, 0]])).tolist()
@@ -176,7 +176,7 @@ def correct(mask: Volume, edits: Sequence[Edit], probability: Volume | None = No
         InputError: The mask is empty, or an edit does not lie on its grid.
 
     Example:
-        >>> grid = Grid.around((0, 0, 0), 41, 2.0)
+        >>> grid = glandfit.Grid.around((0, 0, 0), 41, 2.0)
         >>> ball = Volume(np.linalg.norm(grid.points(), axis=-1) < 21, grid)
         >>> shorter = correct(ball, [End("apex", (0, 0, -16))])
         >>> float(grid.to_points(shorter.bounds()[0])[2])
