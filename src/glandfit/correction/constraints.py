@@ -68,7 +68,7 @@ def of_slice(drawn: DrawnSlice, grid: Grid, field: DistanceField, *, pasted: boo
     region, spacing = np.asarray(drawn.region[window], bool), grid.spacing[across]
 
     pixel = max(spacing.min(), 0.5)
-    size = np.maximum(np.rint(region.shape * spacing / pixel), 1).astype(int)
+    size = np.maximum(np.rint(np.array(region.shape) * spacing / pixel), 1).astype(int)
     square = cv2.resize(region.astype(np.float32), tuple(size[::-1].tolist())) >= 0.5
     # Where painted slices cross, one leaves a line a pixel wide on the other.
     solid = cv2.medianBlur(square.astype(np.uint8), 3) > 0
