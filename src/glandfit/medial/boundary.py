@@ -162,9 +162,6 @@ def basis_of(lattice: Lattice) -> Basis:
     return Basis(lattice, mesh, fine, tangents @ plain, controls, limit @ controls)
 
 
-skin_of = basis_of
-
-
 def surface_of(figure: Figure) -> Surface:
     """A figure's closed boundary.
 
