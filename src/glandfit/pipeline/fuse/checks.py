@@ -100,7 +100,8 @@ def check_match(mr: Side, us: Side, registration: Registration) -> None:
     ratio, misfit = _volume_ratio(mr, us, registration), registration.match.misfit_mm
     if not 1 / VOLUME_REFUSED < ratio < VOLUME_REFUSED:
         how = f"has {ratio:.2f} times the volume of"
-    elif misfit > MISFIT_REFUSED_MM:
+    # People click where the fit is worst, so a few clicks miss by more than a whole contour does.
+    elif misfit > MISFIT_REFUSED_MM * (2 if len(us.boundary.points) < 30 else 1):
         how = f"stays {misfit:.0f} mm from the best fit of"
     else:
         return
