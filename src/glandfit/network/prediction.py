@@ -17,7 +17,9 @@ CANDIDATES = 3
 CENTRAL_SIDE = 80
 """A survey starts with this many pixels around the middle of the body, where the gland lies."""
 CONVINCING = 0.85
-"""With less confidence than this in what it finds there, it goes on to the whole scan."""
+"""With less confidence than this in what it finds there, it goes on to the next survey."""
+FINER = 0.6
+"""The voxel size of the last survey, which is for a very small gland, as a share of the others'."""
 SURVEY_PIXELS = 300_000
 """A larger view is run in overlapping slabs, to bound the memory."""
 OVERLAP = 3
@@ -136,25 +138,31 @@ class Viewer:
         return views.close_up_grid(self.scan.grid, gland, self.model.task.modality)
 
     def survey_grids(self) -> list[Grid]:
-        """Around the middle of the body, and then the whole scan if that is wider."""
-        whole = views.survey_grid(self.scan.grid, self.model.survey_mm)
-        if max(whole.shape[1:]) <= CENTRAL_SIDE:
-            return [whole]
+        """In the order to try: the middle of the body, the whole scan, and the middle magnified."""
+        spacing = np.array(self.model.survey_mm)
+        whole, finer = (views.survey_grid(self.scan.grid, spacing * zoom) for zoom in (1, FINER))
         small = views.thinned(self.scan, (8.0, 6.0, 6.0))
         body = small.with_array(self.levels.applied(small.array) > 0.08)
-        middle = whole.to_indices(body.centroid if body.array.any() else whole.centre)
-        shape = np.minimum(whole.shape, (whole.shape[0], CENTRAL_SIDE, CENTRAL_SIDE))
-        start = np.clip(np.rint(middle - shape / 2), 0, whole.shape - shape).astype(int)
-        return [whole.window(start, start + shape), whole]
+        middle = body.centroid if body.array.any() else whole.centre
+
+        def central(grid: Grid) -> Grid:
+            shape = np.minimum(grid.shape, (grid.shape[0], CENTRAL_SIDE, CENTRAL_SIDE))
+            start = np.clip(np.rint(grid.to_indices(middle) - shape / 2), 0, grid.shape - shape)
+            return grid.window(start.astype(int), start.astype(int) + shape)
+
+        # Other structures may lie anywhere, so a model that has some starts with the whole.
+        is_wide = max(whole.shape[1:]) > CENTRAL_SIDE and not self.model.task.structures[1:]
+        return [*[central(whole)] * is_wide, whole, central(finer)]
 
 
 def predict(scan: Volume, model: NetworkModel) -> Prediction | None:
     """The likeliest gland in the scan and the other structures, or None if there is no gland."""
     viewer = Viewer(scan, model)
     found: list[tuple[View, Volume]] = []
-    for grid in viewer.survey_grids()[-1 if model.task.structures[1:] else 0 :]:
-        survey = viewer.view(grid)
-        for rough in _candidates(survey.probability):
+    surveys = []
+    for grid in viewer.survey_grids():
+        surveys.append(viewer.view(grid))
+        for rough in _candidates(surveys[-1].probability):
             if (view := _approach(viewer, rough)) is not None:
                 found.append((view, rough))
         if any(view.confidence > CONVINCING for view, _ in found):
@@ -173,7 +181,7 @@ def predict(scan: Volume, model: NetworkModel) -> Prediction | None:
     if not (mean.maps[0] > 0).any():
         return None
     others = {
-        name: _other(viewer, output, survey, mean)
+        name: _other(viewer, output, surveys[0], mean)
         for output, name in enumerate(model.task.structures)
         if output
     }

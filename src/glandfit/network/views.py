@@ -81,9 +81,9 @@ def thinned(scan: Volume, spacing: ArrayLike) -> Volume:
     return Volume(array, Grid(array.shape, scan.grid.to_points(first), scan.grid.steps * strides))
 
 
-def survey_grid(scan: Grid, spacing: tuple[float, float, float] = SURVEY_MM) -> Grid:
+def survey_grid(scan: Grid, spacing: ArrayLike = SURVEY_MM) -> Grid:
     """The coarse grid over a whole axial scan."""
-    slices, *plane = scan.extent_mm / spacing
+    slices, *plane = scan.extent_mm / np.asarray(spacing)
     sides = np.maximum(np.ceil(np.divide(plane, STRIDE) - 0.25), 2).astype(int) * STRIDE
     return Grid.around(scan.centre, (max(1, round(slices)), *sides), spacing, scan.directions)
 
