@@ -10,6 +10,7 @@ from phantoms import axial_grid, ellipsoid
 from glandfit.appearance.images import to_patient, upright
 from glandfit.appearance.shape import StackModel
 from glandfit.appearance.stack import depth_in, ends, mirrored, stack_of, surface_of
+from glandfit.geometry import Grid, Volume
 from glandfit.measures.overlap import dice
 
 RADII = np.array([24, 17, 21])
@@ -88,3 +89,8 @@ def test_no_move_leaves_a_size_that_no_gland_has(shape, seed):
     stack = shape.moved(shape.mean[None], moves)[0]
     assert np.all((shape.sizes(stack) > 0.39) & (shape.sizes(stack) < 2.51))
     assert np.all(np.diff(stack[:, 0, 2]) > 0)
+
+
+def test_a_sliver_two_voxels_wide_has_an_outline():
+    grid = Grid.around((0, 0, 0), (3, 9, 2), 1.0)
+    assert np.isfinite(stack_of(Volume(np.ones(grid.shape, bool), grid))).all()

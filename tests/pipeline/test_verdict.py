@@ -13,10 +13,11 @@ from glandfit import appearance, medial
 from glandfit.geometry import Grid
 from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.overlap import dice
+from glandfit.network.calibration import ExpectedDice
 from glandfit.pipeline.models import load_models
 from glandfit.pipeline.segment import checks
 from glandfit.pipeline.segment.judgement import judge, judge_supplied
-from glandfit.pipeline.segment.methods import find_gland
+from glandfit.pipeline.segment.methods import find_gland, find_zones
 
 MODELS = load_models()
 
@@ -121,6 +122,45 @@ def test_impostors_never_pass(pelvis, method, impostor, levels, word):
     assert word in verdict.reasons[0]
 
 
+def test_the_verdict_follows_the_expected_dice(pelvis, found):
+    value, low, high = found.expected_dice
+    assert low < value < high and low < dice(found.mask, pelvis[1])
+    verdict = judge(pelvis[0], replace(found, expected_dice=ExpectedDice(0.86, 0.8, 0.9)), None)
+    assert verdict.level == "review"
+    assert "0.86" in verdict.reasons[0] and "--correct" in verdict.reasons[0]
+
+
+def test_zones_divide_a_found_or_a_supplied_gland(pelvis, found):
+    scan, truth = pelvis
+    for zones, gland in ((found.zones, found.mask), (find_zones(scan, truth, MODELS), truth)):
+        assert np.array_equal(zones.array > 0, gland.array)
+        peripheral, rest = (zones.with_array(zones.array == label) for label in (1, 2))
+        assert 0.15 < peripheral.volume_ml / gland.volume_ml < 0.5
+        assert peripheral.centroid[1] > rest.centroid[1] + 5
+    assert find_zones(ct(scan, truth), truth, MODELS) is None
+
+
+def test_bright_gel_behind_the_gland_is_left_out(pelvis):
+    scan, truth = pelvis
+    back = truth.cropped().grid.corners[:, 1].max()
+    lens = ellipsoid(
+        scan.grid,
+        (18, 9, 18),
+        (*truth.centroid[:1], back + 2, truth.centroid[2]) - scan.grid.centre,
+    )
+    gel = lens.array & ~truth.array
+    bright = 2 * np.median(scan.array[truth.array]) + noise(scan, None).array / 8
+    mask = find_gland(scan.with_array(np.where(gel, bright, scan.array)), MODELS, "best").mask
+    assert mask.array[gel].mean() < 0.15 and dice(mask, truth) > 0.88
+
+
+def test_a_very_small_gland_is_found(pelvis):
+    grid = pelvis[0].grid
+    small = Grid(grid.shape, grid.origin, grid.steps * (6 / pelvis[1].volume_ml) ** (1 / 3))
+    mask = find_gland(Volume(pelvis[0].array, small), MODELS, "best").mask
+    assert dice(mask.array, pelvis[1].array) > 0.8
+
+
 def test_a_bed_full_of_urine_is_no_gland(pelvis, found):
     [reason] = checks.about_texture(urine_in_its_place(*pelvis), found.prediction)
     assert "still has a prostate" in reason.text
@@ -202,11 +242,12 @@ def test_coarse_voxels_ask_for_review():
     assert [each.text.split(" mm")[0][-3:] for each in reasons] == ["7.0", "2.0"]
 
 
-def test_a_real_scan_passes_and_its_adc_map_does_not(data):
+def test_a_real_scan_is_outlined_and_its_adc_map_is_not(data):
     study = data / "dicom" / "ProstateX-0000"
     scan = read_scan(study).volume
     verdict, finding = judged(scan)
-    assert verdict.level == "pass"
+    assert all("expected Dice" in each for each in verdict.reasons)
+    assert finding.expected_dice.low < 0.889 < finding.expected_dice.high
     assert (
         dice(finding.mask, read_mask(study.parent / "masks" / f"{study.name}.nii.gz", scan.grid))
         > 0.83

@@ -25,7 +25,7 @@ def outline(region: Array, grid: Grid) -> Array:
     """
     image = region.astype(np.float32)
     pixel = grid.spacing[:0:-1]
-    moments = cv2.moments(image)
+    moments = cv2.moments(np.pad(image, ((0, 0), (0, 2))))  # Two columns would be read as points.
     centre = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     step = pixel.min() / 2
     radii = np.arange(step / 2, np.hypot(*(image.shape[::-1] * pixel)), step)

@@ -23,7 +23,10 @@ def synthesise(model: AppearanceModel, seed: int = 0) -> tuple[Volume, Volume]:
         field = random.standard_normal(grid.shape, np.float32)
         field = blurred_across(np.stack([blurred(each, sigma) for each in field]), sigma / 4)
         mean += weight * grain * field / field.std()
+    # The average of many glands has lost the dark line of the capsule.
+    depth = depth_in(stack, grid).array
+    mean *= 1 - 0.25 * np.exp(-(((depth + 0.7) / 1.1) ** 2))
     signal = 300 * np.maximum(mean, 0) ** 2
     real, imaginary = 12 * random.standard_normal((2, *grid.shape), np.float32)
     scan = np.hypot(signal + real, imaginary).round().astype(np.float32)
-    return Volume(scan, grid), Volume(depth_in(stack, grid).array > 0, grid)
+    return Volume(scan, grid), Volume(depth > 0, grid)

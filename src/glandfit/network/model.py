@@ -88,7 +88,14 @@ class NetworkModel:
             first,
             task=Task(section["modality"], tuple(section["structures"]), section["zones"]),
             quantised=section.get("quantised", b""),
-            calibration=Calibration(**learnt) if learnt else None,
+            calibration=Calibration(
+                tuple(learnt["weights"]),
+                tuple(learnt["misses"]),
+                float(learnt["review_below"]),
+                int(learnt["cases"]),
+            )
+            if learnt
+            else None,
             unlike_t2=section.get("unlike_t2", False),
         )
 
