@@ -12,6 +12,9 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting garbage among the libraries' own objects is a sixth of a short run.
     gc.set_threshold(200_000)
+    if "segment" in sys.argv:
+        # Imports run beside the network, which would otherwise wait 5 ms for each of its turns.
+        sys.setswitchinterval(1e-4)
     atexit.register(gc.freeze)
     if any(".nii" in word.lower() for word in sys.argv):
         _import_nibabel_alone()

@@ -23,6 +23,15 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def beside(work: Callable[[], Outcome], meanwhile: Callable[[], object]) -> Outcome:
+    """The outcome of `work`, during which `meanwhile` runs on a thread of its own."""
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(meanwhile)
+        outcome = work()
+        other.result()
+    return outcome
+
+
 def thread_map(
     work: Callable[[Item], Outcome], items: Iterable[Item], jobs: int | None = None
 ) -> list[Outcome]:

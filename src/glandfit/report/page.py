@@ -98,3 +98,9 @@ def _environment() -> Environment:
 
 def _static(name: str) -> Markup:
     return Markup((resources.files(__package__) / "static" / name).read_text("utf-8"))
+
+
+def compile_templates(*names: str) -> None:
+    """Get templates ready ahead of their first use, which otherwise compiles them."""
+    for name in names:
+        _environment().get_template(name)

@@ -101,7 +101,7 @@ def check_match(mr: Side, us: Side, registration: Registration) -> None:
     if not 1 / VOLUME_REFUSED < ratio < VOLUME_REFUSED:
         how = f"has {ratio:.2f} times the volume of"
     # People click where the fit is worst, so a few clicks miss by more than a whole contour does.
-    elif misfit > MISFIT_REFUSED_MM * (2 if len(us.boundary.points) < 30 else 1):
+    elif misfit > MISFIT_REFUSED_MM * (2 if len(us.boundary.points) < FEW_POINTS else 1):
         how = f"stays {misfit:.0f} mm from the best fit of"
     else:
         return

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glandfit import anatomy, medial
+from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Structures, Volume
 from glandfit.geometry.smoothing import smooth_surface
@@ -16,6 +17,7 @@ from glandfit.io.read import read_scan, read_structures, read_together
 from glandfit.measures.gland import check_psa, measure
 from glandfit.measures.margins import Margin, parse_margins, targets_of
 from glandfit.measures.zones import zones_within
+from glandfit.parallel import beside
 from glandfit.pipeline.inputs import added_structures, axial_scan, drawn_gland, listed
 from glandfit.pipeline.models import Models, load_models
 from glandfit.pipeline.segment.drawn import with_corrections, with_others, with_supplied
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from glandfit.io.images import ImageSource, Scan
     from glandfit.io.label_names import Labels
     from glandfit.io.read import StructureSource
+    from glandfit.medial import Fit
 
 NAME_LENGTH = 16
 """The longest structure name that every planning system takes."""
@@ -203,10 +206,10 @@ def _with_found(
 ) -> tuple[Result, Volume | None]:
     """With the automatic gland, and what it was cut from. One to be corrected is `judged` later."""
     scan = result.scan
-    finding = find_gland(scan.volume, models, method)
+    finding = beside(lambda: find_gland(scan.volume, models, method), lambda: _prepare(models))
     has_shape = judged and models.is_prostate and finding.mask is not None
     shape = finding.shape or (
-        medial.fit(finding.mask, models.shape) if has_shape and finding.mask else None
+        _shape_of(finding.mask, models) if has_shape and finding.mask else None
     )
     verdict = judge(scan.volume, finding, shape, scan.dicom)
     if finding.mask is None or verdict.level == "fail":
@@ -231,7 +234,7 @@ def _completed(
     gland, scan = result.mask, result.scan.volume
     assert gland is not None
     if drawn:
-        shape = medial.fit(gland, models.shape) if models.is_prostate else None
+        shape = _shape_of(gland, models) if models.is_prostate else None
         verdict = judge_supplied(scan, gland, shape, models.modality)
         result = replace(result.with_reasons(verdict.reasons, verdict.slices), medial=shape)
         if result.zones is None and result.code == anatomy.PROSTATE.code:
@@ -246,6 +249,23 @@ def _completed(
     return replace(
         result, surface=surface, measures=measure(gland, surface, psa=psa), targets=tuple(targets)
     )
+
+
+def _prepare(models: Models) -> None:
+    """Load what the later steps need. In a short process that takes as long as the search."""
+    from glandfit.report.page import compile_templates
+
+    for name in ("glandfit.pipeline.shape.files", "glandfit.report.segmentation", "filelock"):
+        import_module(name)
+    compile_templates("segmentation.html", "base.html", "parts.html", "viewer.html", "scene.html")
+    if models.is_prostate:
+        _ = models.shape.solid
+
+
+def _shape_of(gland: Volume, models: Models) -> Fit:
+    from glandfit import medial
+
+    return medial.fit(gland, models.shape)
 
 
 def _code(models: Models) -> anatomy.Code | None:
