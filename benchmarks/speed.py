@@ -22,6 +22,7 @@ import fusion_recipe
 import numpy as np
 from common import DATA, GLANDFIT, MANIFEST, fastest, run_taps, whole_process
 from fusion_simulation import formula, simulated
+from radiotherapy_simulation import planning
 
 import glandfit
 from glandfit.cli import main as command_line
@@ -87,6 +88,11 @@ def single_cases():
     yield Job("segment", "384 x 384 x 19", (usual,), peer)
     yield Job("segment --method aam", "384 x 384 x 19", (usual,), peer)
     yield Job("segment", "The same, as a DICOM study", (STUDY,), peer)
+    yield Job("segment --method medial", "384 x 384 x 19", (usual,), peer)
+    pelvis = planning(scan, mask, np.random.default_rng(0), (1.64, 1.64, 1.64)).scan
+    grid = Grid.around(pelvis.grid.centre, (128, 256, 256), 1.64, pelvis.grid.directions)
+    whole = saved(pelvis.resampled(grid), "pelvis.nii.gz")
+    yield Job("segment", "A simulated whole pelvis, 256 x 256 x 128", (whole,))
     yield Job("demo", "", ())
     for size, shape in SIZES.items():
         image = saved(resized(scan, shape), f"scan{shape[0]}.nii.gz")
