@@ -10,7 +10,7 @@ from phantoms import VOXEL_ORDERS, axial_grid, ellipsoid, reordered
 
 import glandfit
 from glandfit import appearance, medial
-from glandfit.geometry import Grid
+from glandfit.geometry import Grid, Volume
 from glandfit.io.read import read_mask, read_scan
 from glandfit.measures.overlap import dice
 from glandfit.network.calibration import ExpectedDice
