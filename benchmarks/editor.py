@@ -5,13 +5,15 @@
 Chromium clicks with its mouse, without a GPU. The page itself times each click, from the
 button's release to the end of the first frame that shows the result. The contour is that of a real
 scan. The fusion is a real pair's, begun from the ultrasound image with no contour, with a lesion
-and the template. Both images are resampled to that size.
+and the template. Both images are resampled to that size. A second round of clicks sums processor
+time, which means the same on a busy machine.
 """
 
 import json
 import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +39,8 @@ TIMER = """() => {
     new MutationObserver(() => setTimeout(painted)).observe(document.body, { attributeFilter: [`data-${key}`] });
   }
 }"""  # noqa: E501
+NEXT_FRAME = """void (window.shown = new Promise((resolve) => new MutationObserver(() => resolve())
+  .observe(document.body, { attributeFilter: ["data-revision"] })))"""
 
 
 def written(volume: Volume, path: Path) -> Path:
@@ -71,6 +75,30 @@ def clicked(hand: User, mask: Volume, count: int, beyond_mm: float) -> None:
         hand.page.wait_for_timeout(500)
 
 
+def processor_ms(hand: User, mask: Volume) -> float:
+    """The mean processor time of a click's outlines, in the server and all of Chromium."""
+    page, total = hand.page, 0.0
+    session = page.context.browser.new_browser_cdp_session()
+
+    def used() -> float:
+        browser = session.send("SystemInfo.getProcessInfo")["processInfo"]
+        return sum(each["cpuTime"] for each in browser) + time.process_time() - time.thread_time()
+
+    page.evaluate("void (editor.link.fetchDetails = editor.link.look = () => {})")
+    index = page.evaluate("editor.viewers[0].at[0]")
+    for n in range(CLICKS):
+        page.mouse.move(*hand.aim(edge(mask, index, (n + 0.5) / CLICKS, 1.0))[0])
+        page.mouse.down()
+        page.evaluate(NEXT_FRAME)
+        page.wait_for_timeout(300)
+        before = used()
+        page.mouse.up()
+        page.evaluate("window.shown")
+        page.wait_for_timeout(300)
+        total += used() - before
+    return round(1000 * total / CLICKS)
+
+
 def timed(page: Page, url: str, mask: Volume, first: int) -> dict[str, dict[str, float]]:
     page.goto(url)
     clicked(hand := User(page), mask, first, 0)
@@ -82,7 +110,7 @@ def timed(page: Page, url: str, mask: Volume, first: int) -> dict[str, dict[str,
     return {
         name: {"median_ms": round(np.median(times[key])), "worst_ms": round(max(times[key]))}
         for name, key in (("slices", "revision"), ("measures_and_mesh", "detailed"))
-    }
+    } | {"slices_processor": {"mean_ms": processor_ms(hand, mask)}}
 
 
 def main() -> None:

@@ -55,6 +55,12 @@ class Editor:
     Attributes:
         url: The address of its page. Whoever has it, on this computer, can see the images.
         launch_url: An address that leads there once, for a command line that others can read.
+
+    Example:
+        >>> editor = glandfit.edit("scan.nii.gz", "corrected", browser=False)
+        >>> editor.url.startswith("http://127.0.0.1:")
+        True
+        >>> editor.close()
     """
 
     def __init__(self, worklist: Worklist, port: int = 0) -> None:
