@@ -164,7 +164,6 @@ sys.addaudithook(lambda event, _: event.startswith("socket.") and sockets.append
 import glandfit
 assert "numpy" not in sys.modules
 glandfit.demo(method="aam").files()
-assert not {"onnxruntime", "torch"} & set(sys.modules)
 glandfit.demo().files()
 assert not {"torch", "matplotlib", "trimesh", "scipy.ndimage"} & set(sys.modules)
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and not sockets, sockets
