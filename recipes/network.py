@@ -1,4 +1,4 @@
-"""Rebuild the shipped network. With the five folds' networks, it takes 90 minutes on one core.
+"""Rebuild the shipped network. With the five folds' networks, it takes 85 minutes on one core.
 
     python recipes/network.py
 

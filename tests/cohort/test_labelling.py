@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from dicom_phantoms import write_series
 from phantoms import axial_grid, ellipsoid, saved
 
 import glandfit
@@ -9,6 +10,7 @@ from glandfit.cohort.discovery import read_cohort
 from glandfit.cohort.labelling import read_labelled
 from glandfit.errors import InputError
 from glandfit.geometry import Structure
+from glandfit.io.read import read_scan
 from glandfit.io.write import encode_structures
 
 GRID = axial_grid((24, 48, 48), (4.0, 2.5, 2.5))
@@ -118,3 +120,17 @@ def test_a_ct_is_not_trained_on_as_mr(tmp_path):
     units = np.where(GLAND.array | BEHIND, 40, -100).astype("f4")
     with pytest.raises(InputError, match="--modality ct"):
         read(cohort(tmp_path, NAMED, values=units))
+
+
+def test_a_plans_organs_are_learnt_and_the_rest_is_named_as_left_out(tmp_path, caplog):
+    drawn = {"Prostate": GLAND, "Bladder": BLADDER, "PTV": GLAND, "Ring": PZ}
+    for patient in ("a", "b"):
+        image = GLAND.with_array(GLAND.array * 100.0)
+        series = write_series(tmp_path / patient, image, patient=patient)
+        structures = [Structure(name, mask) for name, mask in drawn.items()]
+        plan = encode_structures(structures, "rtstruct", GRID, series=read_scan(series).dicom)
+        (series / "RS.dcm").write_bytes(plan)
+    cases, task = read(tmp_path)
+    assert task.structures == ("Prostate", "Bladder")
+    assert np.array_equal(cases[0].masks["Bladder"].resampled(GRID).array > 0.5, BLADDER.array)
+    assert "Left out PTV, Ring" in caplog.text

@@ -1,12 +1,18 @@
 """A network of one's own for another modality and several structures, from file to result."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from phantoms import axial_grid, ellipsoid, saved
 
 import glandfit
 from glandfit.appearance import synthesise
+from glandfit.cohort.crossvalidate import _test_fold
+from glandfit.cohort.discovery import read_cohort
+from glandfit.cohort.labelling import read_labelled
 from glandfit.measures.overlap import dice
+from glandfit.pipeline.train import Recipe
 
 pytest.importorskip("torch")
 
@@ -49,3 +55,15 @@ def test_its_file_says_what_it_is_for_and_it_refuses_an_mr_scan(model):
     assert models.network.to_section()["normalisation"] == "Hounsfield windows"
     with pytest.raises(glandfit.InputError, match="is for CT scans"):
         glandfit.segment(synthesise(glandfit.load_models().appearance, 0)[0], model=models)
+
+
+def test_cross_validation_scores_each_structure_where_it_is_drawn(model, monkeypatch):
+    monkeypatch.setattr("glandfit.network.quantisation.BATCHES", 1)
+    options = {"modality": "ct", "labels": "1=Prostate,2=Bladder", "steps": 1, "jobs": 1}
+    cases = read_cohort(model.parent)
+    read = partial(read_labelled, cases, "ct", None, options["labels"])
+    recipe = Recipe(start=glandfit.load_models(model), steps=1)
+    [row] = _test_fold("b", read=read, cases=cases, places="abaa", recipe=recipe, jobs=1)
+    assert row["dice"] > 0.75 and row["bladder_dice"] > 0.75
+    with pytest.raises(glandfit.InputError, match="leaves 2 cases"):
+        glandfit.crossvalidate(model.parent, folds=2, **options)

@@ -162,7 +162,7 @@ def test_a_very_small_gland_is_found(pelvis):
 
 
 def test_a_bed_full_of_urine_is_no_gland(pelvis, found):
-    [reason] = checks.about_texture(urine_in_its_place(*pelvis), found.prediction)
+    [reason] = checks.about_texture(urine_in_its_place(*pelvis), found.mask)
     assert "still has a prostate" in reason.text
 
 

@@ -62,7 +62,7 @@ def train(
             structure, a scan is of another modality, or there are fewer than three cases.
 
     Example:
-        >>> glandfit.train("cases.csv", method="aam").save("ours.model")  # doctest: +SKIP
+        >>> glandfit.train("cases.csv").save("ours.model")  # doctest: +SKIP
         >>> glandfit.train("cases.csv", method="aam", structure="Rectum=9")
         Traceback (most recent call last):
         glandfit.errors.InputError: ... has no label 9. ...

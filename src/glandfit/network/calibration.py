@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from glandfit.network.prediction import Prediction
 
 GOOD_DICE = 0.85
-RISK = 0.07
+RISK = 0.075
 """A contour passes only if the chance that its Dice is under `GOOD_DICE` is less than this."""
 RANGE = (0.05, 0.95)
 """The quantiles that bound an expected Dice."""

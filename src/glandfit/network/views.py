@@ -1,7 +1,8 @@
 """What the network looks at, in training and in use.
 
 One network serves two views. The survey shows the whole field of view coarsely, to find the
-gland. The close-up is centred on the gland and magnified so that every gland is the same size.
+gland. The close-up is centred on the gland and, on MR, magnified so that every gland is the
+same size.
 """
 
 from __future__ import annotations

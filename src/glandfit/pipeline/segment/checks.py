@@ -15,7 +15,7 @@ from glandfit.anatomy import PROSTATE
 from glandfit.geometry import Array, Volume
 from glandfit.network.calibration import mismatch
 from glandfit.network.task import MODALITIES
-from glandfit.network.views import thinned
+from glandfit.network.views import close_up_grid, thinned
 from glandfit.pipeline.verdict import Reason
 
 if TYPE_CHECKING:
@@ -192,16 +192,18 @@ def about_anatomy(prediction: Prediction) -> Iterator[Reason]:
         )
 
 
-def about_texture(scan: Volume, prediction: Prediction) -> Iterator[Reason]:
+def about_texture(scan: Volume, mask: Volume) -> Iterator[Reason]:
     """Whether the contour holds the nodules and zones of a gland, and not fluid or scar."""
-    if texture(scan, prediction.mean.gland) < LEAST_TEXTURE:
+    part = mask.cropped().axial()
+    gland = part.resampled(close_up_grid(scan.grid.axial(), part), nearest=True)
+    if gland.array.any() and _texture(scan, gland) < LEAST_TEXTURE:
         yield Reason(
             "What is outlined is as even as fluid or scar. Check that the patient still has a "
             "prostate, and that this is not the bladder."
         )
 
 
-def texture(scan: Volume, gland: Volume) -> float:
+def _texture(scan: Volume, gland: Volume) -> float:
     """How much the signal varies from nodule to nodule, inside the widest slices of a close-up."""
     areas = gland.array.sum((1, 2))
     wide = np.flatnonzero(areas > 0.8 * areas.max())

@@ -36,9 +36,7 @@ def judge(
     if unfit := list(checks.about_values(scan, models.modality)):
         return Verdict.of(unfit)
     usual = models.modality == "mr" and models.is_prostate
-    found = (
-        [checks.nothing_found(models)] if mask is None else list(_of_method(scan, finding, usual))
-    )
+    found = [checks.nothing_found(models)] if mask is None else list(_of_method(finding, usual))
     if usual and series and not series.may_be_axial_t2:
         # Where the headers give a cause, it comes before what the image suggests.
         found.insert(0, checks.other_series(series, fatal=any(each.fatal for each in found)))
@@ -47,7 +45,9 @@ def judge(
             found += [*checks.about_size(mask), *checks.about_coverage(scan, mask)]
         else:
             found += checks.about_coverage(scan, mask, models.structures[0].lower())
-        found += checks.about_resolution(scan) if usual else ()
+        found += (
+            [*checks.about_resolution(scan), *checks.about_texture(scan, mask)] if usual else ()
+        )
         found += checks.about_shape(shape) if usual and shape else ()
     return Verdict.of(found, _unsure_slices(mask and finding.probability, scan))
 
@@ -64,13 +64,12 @@ def judge_supplied(scan: Volume, mask: Volume, shape: Fit | None, modality: str 
     return Verdict.of(found)
 
 
-def _of_method(scan: Volume, finding: Finding, usual: bool) -> Iterator[Reason]:
+def _of_method(finding: Finding, usual: bool) -> Iterator[Reason]:
     if finding.appearance:
         yield from checks.about_appearance(finding.appearance, finding.models)
     if finding.prediction:
         yield from checks.about_anatomy(finding.prediction) if usual else ()
         yield from checks.about_accuracy(finding)
-        yield from checks.about_texture(scan, finding.prediction) if usual else ()
 
 
 def _unsure_slices(probability: Volume | None, scan: Volume) -> list[int]:
