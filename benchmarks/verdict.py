@@ -3,8 +3,8 @@
     python benchmarks/verdict.py [expected] [radiotherapy] [impostors] [aam]
 
 Each fold is judged with a calibration that was learnt on the other four. The degraded scans and
-the implants are simulations, and share no code with the training or with the calibration. The results
-are kept in build/folds/*/results.pickle: delete those after a change.
+the implants are simulations, and share no code with the training or with the calibration.
+The results are kept in build/folds/*/results.pickle: delete those after a change.
 """
 
 import pickle
