@@ -83,7 +83,7 @@ def test_the_boundary_passes_through_the_spoke_ends_at_right_angles():
 @given(seeds)
 def test_the_boundary_moves_with_its_figure(seed):
     figure = random_figure(seed)
-    pose = Similarity(1.7, Rotation.random(rng=seed).as_matrix(), np.array([30, -200, 9]))
+    pose = Similarity(1.7, Rotation.random(None, seed).as_matrix(), np.array([30, -200, 9]))
     assert np.allclose(surface_of(figure.moved(pose)).vertices, pose(surface_of(figure).vertices))
 
 

@@ -121,7 +121,7 @@ def apart(first, second):
 @settings(max_examples=5)
 @given(st.integers(0, 10**6), st.floats(0, 25))
 def test_the_same_voxels_in_another_frame_give_the_same_figure_moved(model, fitted, seed, degrees):
-    way = Rotation.random(rng=seed).apply([np.radians(degrees), 0, 0])
+    way = Rotation.random(None, seed).apply([np.radians(degrees), 0, 0])
     pose = Similarity(1.0, Rotation.from_rotvec(way).as_matrix(), np.array([30, -8, 100]))
     grid = Grid(GRID.shape, pose(GRID.origin), pose.rotation @ GRID.steps)
     again = fit(Volume(gland().array, grid), model)

@@ -93,7 +93,7 @@ def test_another_organ_is_not_forced_into_the_prostate_model():
 @settings(max_examples=4)
 @given(st.integers(0, 10**6), st.floats(10, 38))
 def test_separated_figures_are_legal_and_share_no_voxel(seed, distance):
-    way = Rotation.random(rng=seed).apply([distance, 0, 0])
+    way = Rotation.random(None, seed).apply([distance, 0, 0])
     figures = {"a": generic(Lattice(3, 3)), "b": shifted(generic(Lattice(3, 3)), *way)}
     apart = separated(figures)
     grid = Grid.around(way / 2, 60, 1.5)
@@ -117,7 +117,7 @@ def test_organs_that_press_on_each_other_dent_and_stay_where_they_are():
 def test_a_joint_model_finds_a_planted_relative_move_under_random_poses():
     gaps, cases = np.linspace(-4, 4, 8), []
     for seed, gap in enumerate(gaps):
-        pose = Similarity(1 + seed / 20, Rotation.random(rng=seed).as_matrix(), np.full(3, seed))
+        pose = Similarity(1 + seed / 20, Rotation.random(None, seed).as_matrix(), np.full(3, seed))
         figures = random_figure(seed, 0.05), shifted(random_figure(seed + 9, 0.05), 0, 40 + gap, 0)
         cases.append({name: each.moved(pose) for name, each in zip("ab", figures, strict=True)})
     model = joint_model(dict.fromkeys("ab", ShapeModel.without_modes(generic())), cases)

@@ -18,7 +18,7 @@ seeds, spaces = st.integers(0, 10**6), st.sampled_from(list(SPACES))
 
 
 def random_pose(seed):
-    return Similarity(1.3, Rotation.random(rng=seed).as_matrix(), np.array([5, 60, -9]))
+    return Similarity(1.3, Rotation.random(None, seed).as_matrix(), np.array([5, 60, -9]))
 
 
 @given(spaces, seeds)

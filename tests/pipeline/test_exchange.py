@@ -13,7 +13,7 @@ from glandfit.pipeline.shape.exchange import shapeworks_files, vtk_files
 from glandfit.pipeline.shape.files import encode_figure
 from glandfit.statistics.procrustes import Similarity
 
-POSE = Similarity(1.3, Rotation.random(rng=0).as_matrix(), np.array([5, 60, -9]))
+POSE = Similarity(1.3, Rotation.random(None, 0).as_matrix(), np.array([5, 60, -9]))
 
 
 def test_the_boundary_the_sheet_and_the_spokes_agree_with_their_scalars(tmp_path):
