@@ -17,6 +17,7 @@ from glandfit.io.output import holds_whole_result, save_folder
 from glandfit.listener.spool import Spool
 from glandfit.measures.overlap import dice
 from glandfit.medial import legality_of, surface_of
+from glandfit.pipeline.sources import read_inputs
 
 V1 = Path(__file__).parent / "v1"
 
@@ -90,3 +91,17 @@ def test_results_still_have_every_key():
         # Only the models that a method uses have a checksum.
         kept = {key for key in keys(stored(name)) if "model_sha256." not in key}
         assert kept <= keys(result.to_json()), name
+
+
+def test_a_label_map_still_has_its_names():
+    found = glandfit.read_structures(V1.with_name("v2") / "zones.nii.gz")
+    assert {each.name: each.volume_ml for each in found} == pytest.approx(
+        {"PZ": 0.432, "TZ": 0.432}
+    )
+
+
+def test_a_record_of_inputs_still_leads_to_its_scan(tmp_path):
+    shutil.copy(V1.with_name("v2") / "zones.nii.gz", tmp_path)
+    shutil.copy(V1.with_name("v2") / "inputs.json", tmp_path / ".inputs.json")
+    inputs = read_inputs(tmp_path)
+    assert (inputs.arguments["scan"].name, inputs.lost) == ("zones.nii.gz", {})
