@@ -168,3 +168,16 @@ def test_labels_name_one_file(tmp_path):
 def test_a_file_that_is_named_for_something_else_never_passes(tmp_path, stem):
     result = glandfit.segment(SCAN, mask=saved(GLAND, tmp_path / f"{stem}.nii"))
     assert result.name == stem and "not the prostate" in about_the_contour(result)
+
+
+def test_a_review_outlives_a_correction_elsewhere_and_a_fusion(tmp_path):
+    grid = glandfit.Grid.around(GRID.centre, (12, 96, 96), (6, 1.25, 1.25))
+    thick = SCAN.resampled(grid)
+    study = write_series(tmp_path / "study", thick.with_array(thick.array.round()))
+    first = glandfit.segment(study)
+    assert first.verdict == "review"
+    same = first.mask.with_array(first.mask.array & (np.arange(12) == 6)[:, None, None])
+    again = glandfit.segment(study, correct=same)
+    assert "needed review" in about_the_contour(again)
+    fusion = glandfit.fuse(first.save(tmp_path / "out") / "rtstruct.dcm", first.mask)
+    assert "labelled REVIEW" in " ".join(fusion.reasons)

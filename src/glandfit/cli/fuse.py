@@ -120,7 +120,7 @@ def fuse(mr: Path, us: Path, output: Path, as_json: bool, **options: Any) -> Non
         lines += [f"  - {reason}" for reason in fusion.reasons]
         lines += [f"Carried {each.name} to the {each.to}." for each in fusion.carried]
         lines += [
-            f"  {each['name']}: within {each['error95_mm']} mm, 19 times in 20"
+            f"  {each['name']}: expected within {each['error95_mm']} mm, 19 times in 20"
             for each in fusion.targets[:10]
         ]
         click.echo("\n".join([*lines, f"See {output / 'report.html'}"]), err=failed)

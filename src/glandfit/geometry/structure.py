@@ -281,6 +281,7 @@ class Structures:
         notes: Sentences on whatever was rounded, thresholded or not understood in reading it.
         header: What its writer needs to write it again: a DICOM dataset, a table of points,
             or the `Volume` of an image's stored values.
+        needs_review: Whether glandfit wrote it, as DICOM, with the verdict `review`.
 
     Example:
         >>> found = Structures((Structure("Apex", points=np.zeros((1, 3))),))
@@ -296,6 +297,7 @@ class Structures:
     series_uid: str = ""
     notes: tuple[str, ...] = ()
     header: Any = None
+    needs_review: bool = False
 
     def __iter__(self) -> Iterator[Structure]:
         return iter(self.members)

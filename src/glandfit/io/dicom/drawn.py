@@ -1,5 +1,6 @@
 """Finding the RTSTRUCT or SEG in a file, a folder or a zip."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset, uid
@@ -7,6 +8,7 @@ from pydicom import Dataset, uid
 from glandfit.errors import InputError
 from glandfit.geometry import Grid, Structures
 from glandfit.io.dicom.catalogue import catalogue
+from glandfit.io.dicom.concepts import is_ours
 from glandfit.io.dicom.datasets import cut_short, parsing, read_dataset, text
 from glandfit.io.dicom.files import MAX_FILE_BYTES, files_in
 from glandfit.io.dicom.read_rtstruct import structures_of_rtstruct
@@ -29,14 +31,21 @@ def read_drawn(source: PathLike, like: Grid | None = None) -> Structures:
             )
         dataset = read_dataset(found[0], pixels=True) if found else Dataset()
         if _kind(dataset) == "RTSTRUCT":
-            return structures_of_rtstruct(dataset, found[0].name)
+            return _with_label(structures_of_rtstruct(dataset, found[0].name))
         if _kind(dataset) == "SEG":
-            return structures_of_seg(dataset, found[0], like)
+            return _with_label(structures_of_seg(dataset, found[0], like))
     kinds = ", ".join(sorted({text(entry.first, "Modality") for entry in entries}))
     cause = f"DICOM of another kind ({kinds}), not a mask" if kinds else "not a mask"
     raise InputError(
         f"{path} is {cause} that glandfit reads. "
         "Give NIfTI, NRRD, MetaImage, STL, PLY, OBJ, VTK, RTSTRUCT or SEG."
+    )
+
+
+def _with_label(found: Structures) -> Structures:
+    label = text(found.header, "SeriesDescription")
+    return replace(
+        found, needs_review=is_ours(found.header) and label.startswith("REVIEW glandfit")
     )
 
 

@@ -244,7 +244,10 @@ def _gland(
             "the whole gland, and that its units are millimetres."
         )
     gland = drawn_gland(found, structure, grid)
-    return gland.mask, gland.notes, [each.text for each in gland.reasons]
+    reasons = [each.text for each in gland.reasons]
+    if found.needs_review:
+        reasons.append("This contour is labelled REVIEW by `segment`. Check it, and save it anew.")
+    return gland.mask, gland.notes, reasons
 
 
 def _about(side: Side, sentences: tuple[str, ...]) -> list[str]:

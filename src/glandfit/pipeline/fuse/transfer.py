@@ -181,7 +181,7 @@ class Carried:
         elif found.format in ("labels", "seg.nrrd") and self._grid.shape != self.route.grid.shape:
             notes.append(f"{self.name} reaches beyond the {self.to}'s grid, and got a larger one.")
         if found.format in DICOM_KINDS and not self.route.end.dicom:
-            notes.append(f"The {self.to} is not DICOM, so {self.name} became plain files.")
+            notes.append(f"The {self.to} is not DICOM, so carried/ has {self.name} as plain files.")
         if sum(len(each.point_names) for each in found) > MAX_POINT_TARGETS:
             notes.append(f"{self.name} has over {MAX_POINT_TARGETS} points, so none is a target.")
         return tuple(notes)

@@ -11,6 +11,7 @@ from glandfit.io.placing import check_frame
 from glandfit.measures.zones import PERIPHERAL, zones_within
 from glandfit.pipeline.inputs import drawn_gland
 from glandfit.pipeline.segment.result import Result
+from glandfit.pipeline.verdict import Verdict
 
 
 def with_supplied(
@@ -56,14 +57,25 @@ def with_supplied(
     return result.with_reasons(drawn.reasons), replace(found, members=tuple(rest), notes=())
 
 
-def with_corrections(result: Result, files: list[Structures], probability: Volume | None) -> Result:
-    """With its gland mended by the redrawn slices and points in these files."""
+def with_corrections(
+    result: Result, files: list[Structures], probability: Volume | None, automatic: Verdict
+) -> Result:
+    """With its gland mended by the redrawn slices and points in these files.
+
+    The slices that the `automatic` verdict listed stay listed unless the corrections change them.
+    """
     from glandfit.pipeline.segment.correction import corrected
 
     assert result.mask is not None
     for found in files:
         check_frame(found, result.scan.frame_of_reference)
     mended = corrected(result.mask, files, probability)
+
+    changed = mended.mask.with_array(mended.mask.array != result.mask.array).axial().array
+    left = [index for index in automatic.slices if not changed[index].any()]
+    text = "The automatic contour needed review, and the slices listed are not corrected."
+    is_open = automatic.level == "review" and (left or not changed.any())
+    result = result.with_reasons([f"{text} Check them."] * bool(is_open), left)
 
     def pathless(text: str) -> str:
         for found in files:

@@ -24,6 +24,7 @@ from glandfit.pipeline.segment.drawn import with_corrections, with_others, with_
 from glandfit.pipeline.segment.judgement import judge, judge_supplied
 from glandfit.pipeline.segment.methods import check_scan, find_gland, find_zones
 from glandfit.pipeline.segment.result import Result
+from glandfit.pipeline.verdict import Verdict
 from glandfit.version import __version__
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ def segment(
         )
     result = Result("pass", (), (), image.notes, image, provenance, inputs=inputs)
     result = replace(result, name=name or models.structures[0], code=_code(models))
-    probability = None
+    probability, automatic = None, Verdict("pass")
     if supplied:
         again = [is_same(each, mask) for each in listed(add)]
         result, rest = with_supplied(result, supplied[0], structure, name, keep_rest=any(again))
@@ -139,11 +140,11 @@ def segment(
         added = [each for each in added if each.members]
     others, notes = added_structures(added, image, [result.name])
     if not supplied:
-        result, probability = _with_found(result, models, chosen, judged=not corrections)
+        result, probability, automatic = _with_found(result, models, chosen, judged=not corrections)
     if result.mask is None:
         return result
     if corrections:
-        result = with_corrections(result, corrections, probability)
+        result = with_corrections(result, corrections, probability, automatic)
     result = replace(result, notes=(*result.notes, *notes))
     return _completed(
         with_others(result, others), models, psa, wanted, drawn=bool(supplied or corrections)
@@ -203,8 +204,8 @@ def check_options(
 
 def _with_found(
     result: Result, models: Models, method: Any, *, judged: bool
-) -> tuple[Result, Volume | None]:
-    """With the automatic gland, and what it was cut from. One to be corrected is `judged` later."""
+) -> tuple[Result, Volume | None, Verdict]:
+    """With the automatic gland; what it was cut from; and the verdict, which it has if `judged`."""
     scan = result.scan
     finding = beside(lambda: find_gland(scan.volume, models, method), lambda: _prepare(models))
     has_shape = judged and models.is_prostate and finding.mask is not None
@@ -213,18 +214,19 @@ def _with_found(
     )
     verdict = judge(scan.volume, finding, shape, scan.dicom)
     if finding.mask is None or verdict.level == "fail":
-        return replace(result, verdict="fail", reasons=verdict.reasons), None
+        return replace(result, verdict="fail", reasons=verdict.reasons), None, verdict
     result = replace(result, mask=finding.mask, others=finding.others)
     if not judged:
-        return result, finding.probability
+        return result, finding.probability, verdict
     dice, *limits = finding.expected_dice or (None,)
-    return replace(
+    result = replace(
         result.with_reasons(verdict.reasons, verdict.slices),
         medial=shape,
         zones=finding.zones,
         expected_dice=dice,
         expected_dice_range=(limits[0], limits[1]) if limits else None,
-    ), finding.probability
+    )
+    return result, finding.probability, verdict
 
 
 def _completed(
