@@ -72,7 +72,7 @@ def other_series(series: Series, *, fatal: bool) -> Reason:
 
 def has_hounsfield_units(scan: Volume) -> bool:
     """Whether most of the body has the values of fat and of soft tissue in a CT."""
-    sample = _sample(scan)
+    sample = _sample(scan).astype(np.float32)
     body, fat, soft = (
         np.count_nonzero((low < sample) & (sample < high))
         for low, high in ((-500, 3000), (-140, -50), (10, 80))
