@@ -24,12 +24,14 @@ def run() -> None:
 
 
 def _import_nibabel_alone() -> None:
-    """nibabel imports pydicom if it can, which takes three times as long as importing itself."""
-    sys.modules["pydicom"] = None  # type: ignore[assignment]
+    """nibabel imports pydicom and SciPy if it can, which takes longer than importing itself."""
+    optional = [name for name in ("pydicom", "scipy") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(optional))  # type: ignore[arg-type]
     try:
         importlib.import_module("nibabel")
     finally:
-        del sys.modules["pydicom"]
+        for name in optional:
+            del sys.modules[name]
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ import hashlib
 from collections.abc import Sequence
 from importlib import resources
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from glandfit.version import __version__
@@ -93,6 +93,8 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         optimized=False,
+        # Compiling the templates is a tenth of a short command. No page's content is kept.
+        bytecode_cache=FileSystemBytecodeCache(pattern="glandfit-%s.cache"),
     )
 
 
