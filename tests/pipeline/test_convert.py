@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 
 import numpy as np
 import pydicom
@@ -248,3 +249,10 @@ def test_a_sheet_of_one_voxel_survives_a_mesh(tmp_path):
 def test_a_structure_refuses_what_it_cannot_hold(form):
     with pytest.raises(InputError, match="'A'"):
         Structure("A", **form)
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".dcm"])
+def test_a_seg_in_a_zip_is_put_on_its_scan(inputs, tmp_path, suffix):
+    archive = shutil.make_archive(tmp_path / "seg", "zip", inputs, "gland.seg.dcm")
+    done = convert(archive, tmp_path / f"a{suffix}", like=inputs / "scan")
+    assert np.array_equal(read_mask(done.path, GLAND.grid), GLAND)

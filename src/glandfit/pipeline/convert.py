@@ -115,7 +115,8 @@ def convert(
         >>> done.format, list(done.volumes_ml)
         ('rtstruct', ['mask', 'lesion'])
     """
-    sources: list[Any] = [file for each in listed(src) for file in _files_of(each)]
+    inputs: list[Any] = [file for each in listed(src) for file in _files_of(each)]
+    sources = inputs
     path, (format, to_folder) = Path(dest).expanduser(), _destination(dest, to)
     if not sources:
         raise InputError("There is nothing to convert. Give at least one file.")
@@ -145,8 +146,8 @@ def convert(
         scan = read_scan(like, wanted, any_series=True, drawn=drawn, step_mm=us_step)
         # Only the scan tells how far apart the frames of a sparse SEG lie.
         found = [
-            read_structures(each.source, like=scan.volume.grid) if each.format == "seg" else each
-            for each in found
+            read_structures(source, like=scan.volume.grid) if each.format == "seg" else each
+            for source, each in zip(inputs, found, strict=True)
         ]
     if format in DICOM_KINDS and not (scan and scan.dicom):
         cause = "" if like is None else f", and {name_of(like, 'scan')} is not DICOM"
