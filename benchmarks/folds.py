@@ -100,13 +100,18 @@ def calibration(splits):
     return Calibration.learn(features, dices, cases)
 
 
-def appearance_model(split):
-    path = BUILD / "folds" / split / "appearance.model"
+def trained_section(split, name, train):
+    """A model's section, by `train` on all other cases, which is kept for later runs."""
+    path = BUILD / "folds" / split / f"{name}.model"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        model = appearance.train(*without(split))
-        path.write_bytes(encode_archive({"appearance": model.to_section()}))
-    return appearance.AppearanceModel.from_section(read_archive(path).sections["appearance"])
+        path.write_bytes(encode_archive({name: train(*without(split)).to_section()}))
+    return read_archive(path).sections[name]
+
+
+def appearance_model(split):
+    section = trained_section(split, "appearance", appearance.train)
+    return appearance.AppearanceModel.from_section(section)
 
 
 @cache

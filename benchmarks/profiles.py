@@ -11,22 +11,16 @@ import time
 import cv2
 import numpy as np
 from common import BUILD
-from folds import FOLDS, appearance_model, held_out, pair, without
+from folds import FOLDS, appearance_model, held_out, pair, trained_section, without
 
 from glandfit import appearance, profiles
-from glandfit.io.archive import encode_archive, read_archive
 from glandfit.measures.baseline import fixed_ellipsoid
 from glandfit.measures.overlap import dice
 from glandfit.pipeline.segment.methods import mask_of
 
 
 def profile_model(split):
-    path = BUILD / "folds" / split / "profiles.model"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        model = profiles.train(*without(split))
-        path.write_bytes(encode_archive({"profiles": model.to_section()}))
-    return profiles.ProfileModel.from_section(read_archive(path).sections["profiles"])
+    return profiles.ProfileModel.from_section(trained_section(split, "profiles", profiles.train))
 
 
 def picture(name, scan, truth, mask):

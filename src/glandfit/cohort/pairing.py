@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from glandfit import anatomy
 from glandfit.geometry import Structure, Structures
+from glandfit.geometry.structure import is_by_number
 from glandfit.pipeline.inputs import check_named
 
 UNNAMED = "Structure"
@@ -109,7 +110,7 @@ def _answer(
     found: Structures, reference: Structure, wanted: str | int, expected: Structures, numbered: bool
 ) -> Structure | None:
     """The prediction of what `--structure` picks. Numbers mean the same only in two label maps."""
-    by_number = not str(wanted).strip("0123456789, ")
+    by_number = is_by_number(wanted)
     comparable = not by_number or (
         found.format == expected.format == "labels" and not (reference.named and found[0].named)
     )

@@ -71,14 +71,14 @@ def cleaned(mask: Volume, *, least_part: float = 1.0) -> tuple[Volume, list[str]
         for axis in np.roll(range(3), -thickest).tolist()
     )
     if skipped:
-        notes.append(f"Interpolated {_count(skipped, 'skipped slice')}.")
+        notes.append(f"Interpolated {counted(skipped, 'skipped slice')}.")
 
     labels, sizes = parts_of(array)
     kept = (sizes > least_part * sizes.sum()) | (np.arange(len(sizes)) == sizes.argmax())
     gland = np.concatenate([[False], kept])[labels]
     if not kept.all():
         removed = sizes[~kept].sum() * mask.grid.voxel_ml
-        notes.append(f"Removed {_count(int((~kept).sum()), 'island')} ({_ml(removed)}).")
+        notes.append(f"Removed {counted(int((~kept).sum()), 'island')} ({_ml(removed)}).")
 
     # Slice by slice, since the hole left for a urethra is open at both ends.
     solid = np.stack([_without_holes(each) for each in gland])
@@ -119,5 +119,6 @@ def _ml(volume: float) -> str:
     return f"{volume:.2f} ml" if volume >= 0.01 else "under 0.01 ml"
 
 
-def _count(number: int, thing: str) -> str:
+def counted(number: int, thing: str) -> str:
+    """Such as "1 slice" or "2 slices"."""
     return f"{number} {thing}{'s' * (number != 1)}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -440,6 +440,16 @@ class Structures:
             )
         listed = (f"{each.name!r}" + f" ({each.number})" * bool(each.number) for each in drawn)
         return f"Choose with --structure, by name or number, from: {', '.join(listed) or 'none'}."
+
+
+def origin_of(word: object) -> Origin:
+    """The origin that a file states, or nothing if it is none that glandfit knows."""
+    return next((each for each in get_args(Origin) if each == word), "")
+
+
+def is_by_number(wanted: str | int) -> bool:
+    """Whether a choice of structures has only numbers, as `"1,2"` does."""
+    return not str(wanted).strip("0123456789, ")
 
 
 def colours_of(structures: Sequence[Structure]) -> list[Colour]:

@@ -12,7 +12,8 @@ PathLike = str | os.PathLike[str]
 
 NIFTI_SUFFIXES = (".nii.gz", ".nii")
 IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
-MESH_SUFFIXES = (".stl", ".ply", ".obj", ".vtk", ".vtp")
+VTK_SUFFIXES = (".vtk", ".vtp")
+MESH_SUFFIXES = (".stl", ".ply", ".obj", *VTK_SUFFIXES)
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 """Names that Windows keeps for devices."""
 

@@ -95,6 +95,12 @@ def label_boxes(labels: Volume, source: str) -> tuple[dict[int, Volume], dict[in
     return boxes, dict(zip(boxes, map(int, counts), strict=True))
 
 
+def boxes_on(structures: Sequence[Structure], grid: Grid) -> list[Volume]:
+    """Each structure's box of a grid. One that has no volume gets a single empty voxel."""
+    empty = Volume(np.zeros((1, 1, 1), bool), grid.window((0, 0, 0), (1, 1, 1)))
+    return [each.box(grid) if each.is_solid else empty for each in structures]
+
+
 def slices_of(box: Grid, grid: Grid) -> tuple[slice, ...]:
     """Where a box that was cut from a grid lies in an array of that grid's shape."""
     start = np.rint(grid.to_indices(box.origin)).astype(int)

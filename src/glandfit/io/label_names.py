@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from glandfit.anatomy import Code
 from glandfit.errors import InputError
 from glandfit.geometry import Structure
+from glandfit.geometry.structure import origin_of
 from glandfit.io.files import PathLike, is_path, suffix_of
 from glandfit.io.images import LABELS_KEY
 from glandfit.io.tables import read_text
@@ -126,7 +127,5 @@ def _described(structure: Structure, facts: dict[str, Any]) -> Structure:
         category=category,
         role=str(facts["role"]),
         colour=(red, green, blue) if facts["colour"] else None,
-        origin=facts["origin"]
-        if facts["origin"] in ("automatic", "semiautomatic", "manual")
-        else "",
+        origin=origin_of(facts["origin"]),
     )

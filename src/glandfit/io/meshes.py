@@ -12,11 +12,10 @@ import numpy as np
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Structure, Structures, Surface
-from glandfit.io.files import MESH_SUFFIXES, PathLike, existing, stem_of, suffix_of
+from glandfit.io.files import MESH_SUFFIXES, VTK_SUFFIXES, PathLike, existing, stem_of, suffix_of
 from glandfit.io.limits import MAX_MESH_BYTES
 
 _HEADER = "glandfit surface in millimetres. SPACE=LPS"
-VTK_SUFFIXES = (".vtk", ".vtp")
 _OBJ_PART = re.compile(
     rb"^[og][ \t]+(?!default\s)(.*)\n(?=(?:(?![ogf][ \t]).*\n)*+f[ \t])", re.MULTILINE
 )

@@ -57,7 +57,7 @@ class _Ledger:
     def check(self, folder: Path, names: Iterable[str]) -> None:
         for name in names:
             path, known = folder / name, self.result.get(name, []) + self.single.get(name, [])
-            if path.is_symlink() or (path.exists() and _file_checksum(path) not in known):
+            if path.is_symlink() or (path.exists() and file_checksum(path) not in known):
                 cause = "has been edited since glandfit wrote it" if known else "already exists"
                 raise InputError(f"{path} {cause}. Move it away, or choose another output.")
 
@@ -151,7 +151,7 @@ def save_folder(
             (staging / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(data, Path):
                 shutil.move(data, staging / name)
-                new[name] = [_file_checksum(staging / name)]
+                new[name] = [file_checksum(staging / name)]
             else:
                 (staging / name).write_bytes(data)
                 new[name] = [_checksum(data)]
@@ -199,7 +199,7 @@ def save_file(path: PathLike, data: bytes, *, command: str = "") -> Path:
         check_file(path)
         (staging / path.name).write_bytes(data)
         ledger = _Ledger.read(path.parent)
-        last = [_file_checksum(path)] if path.exists() else []
+        last = [file_checksum(path)] if path.exists() else []
         if last not in ([], [new]) and not (made_by and ledger.commands.get(path.name) == made_by):
             _keep_copy(path)
         ledger.result.pop(path.name, None)
@@ -277,7 +277,8 @@ def _checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _file_checksum(path: Path) -> str:
+def file_checksum(path: Path) -> str:
+    """A file's SHA-256, or nothing if there is no file."""
     if not path.is_file():
         return ""
     with path.open("rb") as file:

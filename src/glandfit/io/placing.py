@@ -41,7 +41,7 @@ def placed(
     Raises:
         InputError: They are in another frame of reference, or most of every one is off the grid.
     """
-    result = Placed()
+    result, off_grid = Placed(), list[bool]()
     check_frame(found, frame_of_reference)
     for each in found:
         if solid and each.is_empty and len(found) == 1 and not each.named:
@@ -51,14 +51,15 @@ def placed(
         else:
             _check_spacing(found, each, grid)
             try:
-                structure, notes, loss = _on(each, grid)
+                structure, notes, loss, outside_ml = _on(each, grid)
             except InputError as error:
                 raise InputError(f"{found.source}: {error}") from error
+            if grid and each.is_solid:
+                off_grid.append(outside_ml > structure.volume_ml)
         result.structures.append(structure)
         result.notes.extend(notes)
         result.losses.append(loss)
-    solids = [each for each in found if each.is_solid]
-    if grid and solids and all(each.outside_ml(grid) > each.box(grid).volume_ml for each in solids):
+    if off_grid and all(off_grid):
         raise InputError(
             f"{found.source} and its scan do not overlap: most of it lies outside the scan. Check "
             "that they belong together, and that neither has lost its position or has RAS in "
@@ -69,12 +70,14 @@ def placed(
     return result
 
 
-def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], float]:
+def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], float, float]:
+    """With its mask; the notes; the share that it loses; and its millilitres beyond the grid."""
     name, planes, notes, loss = structure.name, structure.planes, [], 0.0
     if grid is None and planes and planes.spacing:
         check_size(planes.own_grid(structure.slab_mm or planes.spacing).shape, repr(name))
     mask = structure.box(grid) if grid else structure.voxels()
-    if grid and (outside := structure.outside_ml(grid)) > 0:
+    outside = structure.outside_ml(grid) if grid else 0.0
+    if outside > 0:
         loss = outside / (outside + mask.volume_ml)
         share = f"{loss:.0%}" if loss >= 0.01 else "under 1%"
         notes.append(
@@ -88,7 +91,7 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
         notes.append(f"{name}: moving it onto other voxels changed its volume by {change:+.0%}.")
     result = structure.with_mask(mask)
     if planes is None:
-        return result, notes, loss
+        return result, notes, loss, outside
     if strays := planes.strays:
         notes.append(
             f"{name}: left out {len(strays)} contours that cross the planes of the others."
@@ -102,12 +105,12 @@ def _on(structure: Structure, grid: Grid | None) -> tuple[Structure, list[str], 
     if grid and np.abs(heights - heights.round()).max() < 0.01 and len(used) == len(planes.heights):
         # Drawn on these very slices, so its own contours can be exported as they are.
         if not loss and not structure.exclusive:
-            result = replace(structure, mask=mask, slab_mm=structure.slab_mm)
+            result = replace(structure, mask=mask)
     elif grid and len(used) > len(planes.heights):
         notes.append(
             f"{name}: interpolated its {len(planes.heights)} planes onto {len(used)} slices."
         )
-    return result, notes, loss
+    return result, notes, loss, outside
 
 
 def check_frame(found: Structures, frame: str | None) -> None:

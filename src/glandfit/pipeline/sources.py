@@ -20,6 +20,7 @@ import numpy as np
 from glandfit.errors import InputError
 from glandfit.geometry import Volume
 from glandfit.io.files import PathLike
+from glandfit.io.output import file_checksum
 
 INPUTS = ".inputs.json"
 FORMAT_VERSION = 1
@@ -90,7 +91,7 @@ def read_inputs(folder: Path) -> Inputs:
         found = Path(os.path.normpath(folder.resolve() / value["path"]))
         if not found.exists():
             lost[name] = f"{found} is no longer there."
-        elif value.get("sha256") and value["sha256"] != _file_checksum(found):
+        elif value.get("sha256") and value["sha256"] != file_checksum(found):
             lost[name] = f"{found} has changed since."
         return found
 
@@ -121,11 +122,4 @@ def _stored(value: object, start: Path, *, checked: bool) -> object:
     path = Path(value).expanduser().resolve()
     # On Windows no relative path leads to another drive.
     relative = Path(os.path.relpath(path, start)) if path.drive == start.drive else path
-    return {"path": relative.as_posix(), "sha256": _file_checksum(path) if checked else ""}
-
-
-def _file_checksum(path: Path) -> str:
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return {"path": relative.as_posix(), "sha256": file_checksum(path) if checked else ""}

@@ -1,13 +1,10 @@
-"""A structure's name, code, origin and colour, as RTSTRUCT and SEG both store them."""
-
-from typing import cast
+"""A structure's name, code and colour, as RTSTRUCT and SEG both store them."""
 
 import numpy as np
 from pydicom import Dataset
 
 from glandfit.anatomy import Code, Colour
 from glandfit.geometry import Array
-from glandfit.geometry.structure import Origin
 from glandfit.io.dicom.datasets import first_item, text
 
 NAME_BYTES = 64
@@ -33,12 +30,6 @@ def is_ours(dataset: Dataset) -> bool:
 def full_name(dataset: Dataset, entry: Dataset, name: str, description: str) -> str:
     """A name that DICOM cannot hold is kept whole in the description of glandfit's own files."""
     return (is_ours(dataset) and text(entry, description)) or text(entry, name)
-
-
-def origin_of(algorithm_type: str) -> Origin:
-    """From `AUTOMATIC`, `SEMIAUTOMATIC` or `MANUAL`."""
-    word = algorithm_type.lower()
-    return cast(Origin, word if word in ("automatic", "semiautomatic", "manual") else "")
 
 
 def code_in(dataset: Dataset, keyword: str) -> Code | None:

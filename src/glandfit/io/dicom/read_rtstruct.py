@@ -11,7 +11,8 @@ from pydicom import Dataset
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Structure, Structures
-from glandfit.io.dicom.concepts import code_in, full_name, is_ours, origin_of
+from glandfit.geometry.structure import origin_of
+from glandfit.io.dicom.concepts import code_in, full_name, is_ours
 from glandfit.io.dicom.datasets import cut_short, first_item, items, number, numbers, text
 from glandfit.io.limits import MAX_STRUCTURES
 
@@ -62,7 +63,7 @@ def structures_of_rtstruct(dataset: Dataset, source: str) -> Structures:
             category=code_in(observation, "SegmentedPropertyCategoryCodeSequence"),
             role=text(observation, "RTROIInterpretedType"),
             slab_mm=float(slab[1]) if slab and is_ours(dataset) else None,
-            origin=origin_of(text(roi, "ROIGenerationAlgorithm")),
+            origin=origin_of(text(roi, "ROIGenerationAlgorithm").lower()),
             frame_of_reference=text(roi, "ReferencedFrameOfReferenceUID") or frame,
         )
         structure, said = _with_contours(structure, drawn[key], source)

@@ -10,7 +10,8 @@ from pydicom import Dataset
 
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Structure, Structures, Volume
-from glandfit.io.dicom.concepts import code_in, from_lab, full_name, origin_of
+from glandfit.geometry.structure import origin_of
+from glandfit.io.dicom.concepts import code_in, from_lab, full_name
 from glandfit.io.dicom.datasets import cut_short, first_item, items, number, numbers, text
 from glandfit.io.dicom.files import File
 from glandfit.io.dicom.frames import Frame, by_plane, frame_grid, frames_of
@@ -69,7 +70,7 @@ def _segment(dataset: Dataset, label: int, entry: Dataset, mask: Volume | None) 
         code=code_in(entry, "SegmentedPropertyTypeCodeSequence"),
         category=code_in(entry, "SegmentedPropertyCategoryCodeSequence"),
         colour=None if lab is None else from_lab(lab),
-        origin=origin_of(text(entry, "SegmentAlgorithmType")),
+        origin=origin_of(text(entry, "SegmentAlgorithmType").lower()),
         tags={"algorithm": algorithm} if algorithm else {},
         frame_of_reference=text(dataset, "FrameOfReferenceUID"),
     )

@@ -16,7 +16,7 @@ from glandfit.io.dicom.concepts import to_lab
 from glandfit.io.dicom.datasets import text
 from glandfit.io.dicom.derived import coded, decimals, item
 from glandfit.io.dicom.study import Series
-from glandfit.io.label_maps import slices_of
+from glandfit.io.label_maps import boxes_on, slices_of
 
 _SEGMENTATION = Code("113076", "DCM", "Segmentation")
 _SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
@@ -37,8 +37,7 @@ def encode_seg(
 ) -> bytes:
     """Structures on a series' grid, which may overlap. The options are `encode_rtstruct`'s."""
     grid = series.volume.grid
-    empty = Volume(np.zeros((1, 1, 1), bool), grid.window((0, 0, 0), (1, 1, 1)))
-    boxes = [each.box(grid) if each.is_solid else empty for each in structures]
+    boxes = boxes_on(structures, grid)
     whole = len(boxes) * grid.shape[0] <= _MOST_FRAMES
     frames = [
         (number, index)

@@ -14,14 +14,13 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 
 from glandfit.errors import InputError
-from glandfit.io.files import PathLike, existing
+from glandfit.io.files import VTK_SUFFIXES, PathLike, existing
 from glandfit.io.limits import MAX_MESH_BYTES
 from glandfit.io.vtk import legacy, xml
 from glandfit.io.vtk.polydata import Polydata, UnsupportedError
 
 __all__ = ["VTK_SUFFIXES", "Polydata", "encode_polydata", "is_vtk_image", "read_polydata"]
 
-VTK_SUFFIXES = (".vtk", ".vtp")
 _DAMAGE = (
     ValueError,
     LookupError,

@@ -16,7 +16,7 @@ from glandfit.correction.planes import outlined_slices, painted_slices
 from glandfit.errors import InputError
 from glandfit.geometry import Array, Grid, Structure, Structures, Volume
 from glandfit.geometry.contours import trace
-from glandfit.geometry.masks import MAX_SKIPPED_MM, largest_part
+from glandfit.geometry.masks import MAX_SKIPPED_MM, counted, largest_part
 from glandfit.pipeline.verdict import Reason
 
 MAX_POINTS = 500
@@ -70,14 +70,14 @@ def corrected(
             notes.append(f"Not used to correct the gland, from {file.source}: {listed}.")
     kept = standing(edits, gland.grid)
     if overruled := len(edits) - len(kept):
-        notes.append(f"Later edits overruled {_count(overruled, 'earlier one')}.")
+        notes.append(f"Later edits overruled {counted(overruled, 'earlier one')}.")
     mask = Corrector(gland, probability).apply(kept)
     if not mask.array.any():
         raise InputError("The corrections leave no gland. Check that apex and base aren't swapped.")
     reasons += _check_result(kept, gland, mask)
     names = {DrawnSlice: "slice", Stroke: "line", BoundaryPoint: "point", End: "end"}
     counts = Counter(names[type(each)] for each in kept)
-    used = ", ".join(_count(counts[name], name) for name in names.values() if counts[name])
+    used = ", ".join(counted(counts[name], name) for name in names.values() if counts[name])
     notes.insert(0, f"Corrected by {used}: from {gland.volume_ml:.1f} to {mask.volume_ml:.1f} ml.")
     notes += _whole_gland_note(kept, mask)
     tally = {f"{name}s": counts[name] for name in names.values()}
@@ -161,8 +161,9 @@ def refuse_few_slices(gland: Structure, source: str) -> None:
     flat = np.ptp(heights) + thickness < 0.35 * width
     if count <= 3 or crossing or (sparse and (apart or flat) and count <= 8):
         raise InputError(
-            f"{source} has only {_count(count, 'slice')} drawn, which is not a whole gland. To "
-            "mend the automatic contour by redrawn slices, give the file to --correct, not --mask."
+            f"{source} has only {counted(count, 'slice')} drawn, which is not a whole gland. "
+            "To mend the automatic contour by redrawn slices, give the file to --correct, not "
+            "--mask."
         )
 
 
@@ -230,8 +231,8 @@ def _check_result(edits: Sequence[Edit], gland: Volume, mask: Volume) -> list[Re
     )
     if missed:
         texts.append(
-            f"{_count(missed, 'point')} given to --correct {'is' if missed == 1 else 'are'} not on "
-            "the new boundary, which cannot pass through them all. Remove those that are wrong."
+            f"{counted(missed, 'point')} given to --correct {'is' if missed == 1 else 'are'} not "
+            "on the new boundary, which cannot pass through them all. Remove those that are wrong."
         )
     # Someone who paints only what is to be added gives a slice that is mostly taken away.
     patches = [
@@ -294,10 +295,6 @@ def _whole_gland_note(edits: Sequence[Edit], mask: Volume) -> list[str]:
     if not drawn or np.ptp(drawn) >= len(drawn) or not 0.7 * used <= len(drawn) < used:
         return []
     return [
-        f"The gland goes on for {_count(used - len(drawn), 'slice')} beyond those drawn. If they "
+        f"The gland goes on for {counted(used - len(drawn), 'slice')} beyond those drawn. If they "
         "are the whole gland, give them to --mask instead."
     ]
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}{'s' * (number != 1)}"

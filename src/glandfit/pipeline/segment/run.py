@@ -12,6 +12,7 @@ from glandfit import anatomy
 from glandfit.errors import InputError
 from glandfit.geometry import Structure, Structures, Volume
 from glandfit.geometry.smoothing import smooth_surface
+from glandfit.geometry.structure import is_by_number
 from glandfit.io.files import PathLike, is_path, is_same
 from glandfit.io.read import read_scan, read_structures, read_together
 from glandfit.measures.gland import check_psa, measure
@@ -97,7 +98,7 @@ def segment(
         raise InputError("--us-step and --us-axes are for a model that was trained on ultrasound.")
     groups = [listed(mask), listed(correct), listed(add)]
     sources = [each for group in groups for each in group]
-    by_number = structure is not None and not str(structure).strip("0123456789, ")
+    by_number = structure is not None and is_by_number(structure)
     files = read_together(sources, labels, chosen=0 if by_number else None)
     picked, drawn = None if series is None else str(series), next(iter(files), None)
     if models.modality == "mr":
